@@ -1,0 +1,1 @@
+"""Many teams on shared Kubernetes clusters."""

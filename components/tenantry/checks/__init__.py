@@ -1,0 +1,1 @@
+"""Judges rendered objects, with no cluster."""

@@ -1,0 +1,72 @@
+"""The two ways that tenantry says no, and the problems that they carry."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+SpecPath = tuple[str | int, ...]
+
+
+class Place(NamedTuple):
+    file: str
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Problem(NamedTuple):
+    """One fault. `path` leads to it in the spec, and `place` in the user's files."""
+
+    message: str
+    path: SpecPath = ()
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        parts = (self.place, format_path(self.path), self.message)
+        return ": ".join(str(part) for part in parts if part)
+
+
+class TenantryError(Exception):
+    """Problems for the user to read, with no traceback."""
+
+    exit_code = 1
+
+    def __init__(self, problems: str | Iterable[Problem]) -> None:
+        found = [Problem(problems)] if isinstance(problems, str) else problems
+        self.problems = tuple(dict.fromkeys(found))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class BadInput(TenantryError):
+    """The files, specs or arguments are wrong."""
+
+    exit_code = 2
+
+
+class Refusal(TenantryError):
+    """The input is well formed, but acting on it is unsafe or impossible."""
+
+
+def format_path(path: SpecPath) -> str:
+    text = ""
+    for step in path:
+        if isinstance(step, int):
+            text += f"[{step}]"
+        elif not step or any(character in step for character in '.[]" '):
+            text += f"[{json.dumps(step, ensure_ascii=False)}]"
+        else:
+            text += f".{step}" if text else step
+    return text
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, or else the choices."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f'did you mean "{nearest[0]}"?'
+    if not choices:
+        return "there are none"
+    more = f" and {len(choices) - 20} more" if len(choices) > 20 else ""
+    return f"choose from {', '.join(choices[:20])}{more}"

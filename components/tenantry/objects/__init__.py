@@ -1,0 +1,1 @@
+"""A spec in, Kubernetes objects out."""

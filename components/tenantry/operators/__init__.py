@@ -1,0 +1,1 @@
+"""A module for each operator, all behind one interface."""

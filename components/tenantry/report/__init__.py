@@ -1,0 +1,1 @@
+"""Diffs and fleet reports, as text, JSON, Markdown and HTML."""

@@ -1,0 +1,1 @@
+"""The ComponentResources, which register rendered objects with Pulumi."""

@@ -1,0 +1,1 @@
+"""What may be said: the models that files are read into and components take."""
