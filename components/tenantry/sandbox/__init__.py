@@ -1,1 +1,1 @@
-"""Local control planes and the Pulumi toolchain."""
+"""Local Kubernetes control planes, and a Pulumi to deploy to them. No containers run."""

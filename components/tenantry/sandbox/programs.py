@@ -1,0 +1,87 @@
+"""Programs from conda-forge, installed once into the cache."""
+
+import asyncio
+import hashlib
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tenantry.cache import cache_dir
+from tenantry.errors import Refusal
+from tenantry.sandbox.progress import step
+
+KUBERNETES_VERSION = "1.34.3"
+
+
+def conda_bin(*specs: str) -> Path:
+    """The `bin` folder of an environment that holds these conda-forge packages."""
+    first_name = re.split(r"[^\w-]", specs[0])[0]
+    digest = hashlib.sha256("\n".join(sorted(specs)).encode()).hexdigest()[:12]
+    prefix = cache_dir().absolute() / "conda" / f"{first_name}-{digest}"
+    return fill_once(prefix, lambda: _install(specs, prefix)) / "bin"
+
+
+def kubernetes_bin() -> Path:
+    """Holds etcd, kube-apiserver, kube-controller-manager and kubectl."""
+    return conda_bin(
+        f"kubernetes-server={KUBERNETES_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}", "etcd"
+    )
+
+
+def is_filled(folder: Path) -> bool:
+    return (folder / ".complete").exists()
+
+
+def fill_once(folder: Path, fill: Callable[[], None]) -> Path:
+    """Calls `fill` unless some process already has. What an interrupted call left is discarded.
+
+    A marker shows completion, rather than a rename, since conda packages embed their path.
+    """
+    if is_filled(folder):
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        with step(f"Waiting for another process, which is preparing {folder.name}"):
+            lock.acquire()
+    try:
+        if not is_filled(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill()
+            (folder / ".complete").touch()
+    finally:
+        lock.release()
+    return folder
+
+
+def _install(specs: tuple[str, ...], prefix: Path) -> None:
+    from rattler import Gateway, VirtualPackage, exceptions, install, solve
+
+    downloads = prefix.parent / "downloads"
+
+    async def solve_and_install() -> None:
+        records = await solve(
+            ["conda-forge"],
+            specs,
+            gateway=Gateway(cache_dir=downloads / "repodata"),
+            virtual_packages=VirtualPackage.detect(),
+        )
+        await install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+    wanted = ", ".join(specs)
+    with step(f"Installing {wanted} from conda-forge, once"):
+        try:
+            asyncio.run(solve_and_install())
+        except (
+            exceptions.FetchRepoDataError,
+            exceptions.GatewayError,
+            exceptions.InstallerError,
+            exceptions.SolverError,
+        ) as error:
+            raise Refusal(f"cannot install {wanted} from conda-forge: {error}") from error

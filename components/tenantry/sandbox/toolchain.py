@@ -1,0 +1,132 @@
+"""Finds a Pulumi and its Kubernetes provider, and gives each user of them a private home."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from tenantry.cache import cache_dir
+from tenantry.errors import BadInput, Refusal, did_you_mean
+from tenantry.sandbox import source_build
+from tenantry.sandbox.programs import fill_once, is_filled, kubernetes_bin
+from tenantry.sandbox.progress import say, step
+
+# Each would point Pulumi or its provider away from what the sandbox set up.
+OVERRIDING_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_STACK")
+
+_DOWNLOAD_TIMEOUT_SECONDS = 600
+
+
+class Toolchain(NamedTuple):
+    pulumi: Path
+    plugin: Path
+    """The folder that holds `pulumi-resource-kubernetes`."""
+    plugin_version: str
+
+    def prepare(self, directory: Path) -> None:
+        """Makes a Pulumi home and a file backend in `directory`. The big plugin is only linked."""
+        (directory / "state").mkdir(parents=True, exist_ok=True)
+        plugin = directory / "home" / "plugins" / f"resource-kubernetes-v{self.plugin_version}"
+        plugin.mkdir(parents=True, exist_ok=True)
+        link = plugin / "pulumi-resource-kubernetes"
+        if link.resolve() != (self.plugin / link.name).resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(self.plugin / link.name)
+
+    def variables(self, directory: Path) -> dict[str, str]:
+        """The environment under which Pulumi uses a prepared `directory`, and not the user's."""
+        # This Python comes first: older language hosts run whichever one is on PATH.
+        first = [Path(sys.executable).parent, kubernetes_bin(), self.pulumi.parent]
+        folders = [*map(str, first), *os.get_exec_path()]
+        return {
+            "PATH": os.pathsep.join(dict.fromkeys(folders)),
+            "PULUMI_HOME": str(directory / "home"),
+            "PULUMI_BACKEND_URL": f"file://{directory / 'state'}",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            **({"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"} if self._is_built else {}),
+        }
+
+    @property
+    def _is_built(self) -> bool:
+        return source_build.owns(self.pulumi)
+
+
+def with_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """This process's environment, with `variables` in force."""
+    inherited = {k: v for k, v in os.environ.items() if k not in OVERRIDING_VARIABLES}
+    return inherited | dict(variables)
+
+
+def find_toolchain() -> Toolchain:
+    """The `pulumi` on PATH, else the official release, else a build from source."""
+    mode = os.environ.get("TENANTRY_TOOLCHAIN") or "auto"
+    if mode not in ("auto", "source"):
+        remedy = did_you_mean(mode, ["auto", "source"])
+        raise BadInput(f'TENANTRY_TOOLCHAIN: "{mode}" is unknown; {remedy}')
+    # The SDK asks the engine for a provider of exactly its own version.
+    version = metadata.version("pulumi-kubernetes")
+    if mode == "auto":
+        try:
+            if released := _released(version):
+                return released
+        except Refusal as error:
+            say(f"{error}\nUsing a build from source instead.")
+    if version != source_build.PROVIDER_VERSION:
+        built = source_build.PROVIDER_VERSION
+        raise Refusal(
+            f"pulumi-kubernetes {version} is installed and needs a provider of that version, but "
+            f"the build from source makes {built}. Run `pip install pulumi-kubernetes=={built}`, "
+            "or install Pulumi and unset TENANTRY_TOOLCHAIN."
+        )
+    build = source_build.build()
+    return Toolchain(build.bin / "pulumi", build.plugin, version)
+
+
+def _released(version: str) -> Toolchain | None:
+    """An official Pulumi, or None where a finished build from source is the better choice."""
+    root = cache_dir().absolute() / "pulumi"
+    if on_path := shutil.which("pulumi"):
+        pulumi = Path(on_path).absolute()
+        if source_build.owns(pulumi):
+            return None
+    else:
+        release = root / f"release-{source_build.PULUMI_VERSION}"
+        if source_build.is_built() and not is_filled(release):
+            return None  # The download failed before, so don't wait for it on every command.
+        pulumi = fill_once(release, lambda: _install_release(release)) / "bin" / "pulumi"
+    home = root / f"release-kubernetes-{version}"
+    fill_once(home, lambda: _install_provider(pulumi, home, version))
+    return Toolchain(pulumi, home / "plugins" / f"resource-kubernetes-v{version}", version)
+
+
+def _install_release(target: Path) -> None:
+    from pulumi.automation import PulumiCommand
+    from semver import VersionInfo
+
+    with step(f"Downloading Pulumi {source_build.PULUMI_VERSION}, once"):
+        try:
+            PulumiCommand.install(VersionInfo.parse(source_build.PULUMI_VERSION), str(target))
+        except Exception as error:  # It raises plain Exceptions, among others.
+            raise Refusal(f"cannot download Pulumi: {error}") from error
+
+
+def _install_provider(pulumi: Path, home: Path, version: str) -> None:
+    with step(f"Downloading Pulumi's Kubernetes provider {version}, once"):
+        try:
+            subprocess.run(
+                [pulumi, "plugin", "install", "resource", "kubernetes", version],
+                cwd=home,
+                env={**os.environ, "PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"},
+                capture_output=True,
+                text=True,
+                errors="replace",
+                check=True,
+                timeout=_DOWNLOAD_TIMEOUT_SECONDS,
+            )
+        except subprocess.SubprocessError as error:
+            reason = getattr(error, "stderr", None) or error
+            raise Refusal(f"cannot download the Kubernetes provider: {reason}") from error
