@@ -41,6 +41,11 @@ class Build(NamedTuple):
     plugin: Path
 
 
+class Go(NamedTuple):
+    program: Path
+    variables: dict[str, str]
+
+
 def _folders() -> Build:
     root = cache_dir().absolute() / "pulumi"
     return Build(
@@ -67,16 +72,16 @@ def build() -> Build:
 class _Module:
     """A scratch Go module. Each program needs its own: their library versions conflict."""
 
-    def __init__(self, go: Path, directory: str) -> None:
+    def __init__(self, go: Go, directory: str) -> None:
         self._go = go
         self.directory = Path(directory)
         self.go("mod", "init", "build")
 
     def go(self, *args: str) -> str:
         done = subprocess.run(
-            [self._go, *args],
+            [self._go.program, *args],
             cwd=self.directory,
-            env={**os.environ, "GOWORK": "off"},
+            env={**os.environ, **self._go.variables, "GOWORK": "off"},
             capture_output=True,
             text=True,
             errors="replace",
@@ -125,10 +130,13 @@ def _build_provider(target: Path) -> None:
         module.compile(".", target / "pulumi-resource-kubernetes", stamp)
 
 
-def find_go() -> Path:
+def find_go() -> Go:
     if go := shutil.which("go"):
         banner = subprocess.run([go, "version"], capture_output=True, text=True).stdout
         found = re.search(r"go(\d+)\.(\d+)(?:\.(\d+))?", banner)
         if found and tuple(map(int, found.groups("0"))) >= MINIMUM_GO:
-            return Path(go)
-    return conda_bin(f"go>={'.'.join(map(str, MINIMUM_GO))}") / "go"
+            return Go(Path(go), {})
+    # conda-forge's Go can lag, but it fetches a newer one as a module. It has no C compiler.
+    toolchain = f"go{'.'.join(map(str, MINIMUM_GO))}+auto"
+    variables = {"GOTOOLCHAIN": toolchain, "GOROOT": "", "CGO_ENABLED": "0"}
+    return Go(conda_bin("go>=1.26") / "go", variables)

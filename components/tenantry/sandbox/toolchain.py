@@ -45,7 +45,7 @@ class Toolchain(NamedTuple):
         return {
             "PATH": os.pathsep.join(dict.fromkeys(folders)),
             "PULUMI_HOME": str(directory / "home"),
-            "PULUMI_BACKEND_URL": f"file://{directory / 'state'}",
+            "PULUMI_BACKEND_URL": (directory / "state").as_uri(),
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             **({"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"} if self._is_built else {}),
         }
@@ -109,7 +109,8 @@ def _install_release(target: Path) -> None:
 
     with step(f"Downloading Pulumi {source_build.PULUMI_VERSION}, once"):
         try:
-            PulumiCommand.install(VersionInfo.parse(source_build.PULUMI_VERSION), str(target))
+            version = VersionInfo.parse(source_build.PULUMI_VERSION)
+            PulumiCommand.install(root=str(target), version=version)
         except Exception as error:  # It raises plain Exceptions, among others.
             raise Refusal(f"cannot download Pulumi: {error}") from error
 

@@ -1,0 +1,235 @@
+"""One project's sandbox: a control plane, a context and a Pulumi stack for each cluster."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Container, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from filelock import FileLock
+
+from tenantry.cache import cache_dir
+from tenantry.errors import BadInput, Refusal
+from tenantry.sandbox.control_plane import ControlPlane, write_kubeconfig
+from tenantry.sandbox.programs import kubernetes_bin
+from tenantry.sandbox.progress import say, step
+from tenantry.sandbox.stack_files import StackFiles, remove_stack_file
+from tenantry.sandbox.toolchain import Toolchain, find_toolchain, with_variables
+
+BYTES_PER_CLUSTER = 500 * 2**20
+
+
+class Wanted(NamedTuple):
+    """What a cluster's entry in the fleet asks of the sandbox."""
+
+    name: str
+    context: str
+    secret_names: Sequence[str] = ()
+    kubeconfig_secret: str | None = None
+
+
+class Member(NamedTuple):
+    """A cluster in the sandbox, as recorded on disk."""
+
+    name: str
+    context: str
+    stack: str
+    stack_file: str
+    """Relative to the project's root."""
+
+
+class Sandbox:
+    def __init__(self, stacks: Path) -> None:
+        self.root = Path(os.path.normpath(stacks.absolute())).parent
+        self.directory = self.root / ".tenantry" / "sandbox"
+        self.kubeconfig = self.directory / "kubeconfig"
+        self._record = self.directory / "clusters.json"
+        self._passphrase = self.directory / "passphrase"
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        return find_toolchain()
+
+    def members(self) -> list[Member]:
+        """The selected cluster comes first."""
+        if not self._record.exists():
+            return []
+        return [Member(**fields) for fields in json.loads(self._record.read_bytes())]
+
+    def plane(self, cluster: Member | Wanted) -> ControlPlane:
+        return ControlPlane(
+            self.directory / "clusters" / cluster.name, cluster.context, detached=True
+        )
+
+    def variables(self) -> dict[str, str]:
+        """The environment in which plain pulumi and kubectl use this sandbox."""
+        return {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
+            **self.toolchain.variables(self.directory / "pulumi"),
+            "PULUMI_CONFIG_PASSPHRASE_FILE": str(self._passphrase),
+            "TENANTRY_STACKS": json.dumps({each.name: each.stack for each in self.members()}),
+        }
+
+    def up(self, clusters: Sequence[Wanted], fleet_names: Container[str]) -> list[Member]:
+        """Starts whichever of `clusters` is not running, and selects the first."""
+        files = StackFiles(self.root)
+        with self._lock():
+            known = {member.name: member for member in self.members()}
+            stopped = [each for each in clusters if not self.plane(each).running]
+            others = dict(known)
+            for cluster in clusters:
+                others[cluster.name] = self._member(cluster, others, files, fleet_names)
+            members = [others.pop(cluster.name) for cluster in clusters]
+            everyone = [*members, *others.values()]
+            _require_memory(len(stopped))
+            self._prepare()
+
+            for cluster in stopped:
+                if cluster.name in known:
+                    say(f"{cluster.name} had stopped, so it starts again with nothing deployed.")
+                    self._remove_stack(known[cluster.name])
+            # Recorded before anything starts, so that `down` can undo an interrupted `up`.
+            self._save(everyone)
+            self._start(stopped)
+            planes = {each.context: self.plane(each) for each in everyone}
+            write_kubeconfig(self.kubeconfig, {k: p for k, p in planes.items() if p.running})
+            # Backwards, since the stack that is prepared last stays selected.
+            for cluster, member in reversed(list(zip(clusters, members, strict=True))):
+                self._prepare_stack(cluster, member, files)
+        return members
+
+    def down(self) -> list[Member]:
+        """Stops and deletes everything. It reads none of the user's files, which may be broken."""
+        with self._lock():
+            members = self.members()
+            for member in members:
+                self.plane(member).stop()
+                remove_stack_file(self.root / member.stack_file)
+            if self.directory.exists():
+                shutil.rmtree(self.directory)
+                if not any(self.directory.parent.iterdir()):
+                    self.directory.parent.rmdir()
+        return members
+
+    def run(
+        self,
+        *command: str,
+        stdin: str = "",
+        variables: dict[str, str] | None = None,
+        check: bool = True,
+    ) -> str:
+        """Runs pulumi or kubectl against the sandbox, and returns what it printed."""
+        done = subprocess.run(
+            command,
+            cwd=self.root,
+            env=with_variables(self.variables() | (variables or {})),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if check and done.returncode:
+            # Only the first words, since later ones may hold secrets.
+            raise Refusal(f"`{' '.join(command[:2])}` failed:\n{done.stdout}{done.stderr}".rstrip())
+        return done.stdout
+
+    def _lock(self) -> FileLock:
+        # Kept outside the project, since `down` leaves nothing there.
+        digest = hashlib.sha256(bytes(self.root.resolve())).hexdigest()[:16]
+        return FileLock(cache_dir() / "locks" / f"sandbox-{digest}.lock")
+
+    def _member(
+        self, cluster: Wanted, known: dict[str, Member], files: StackFiles, names: Container[str]
+    ) -> Member:
+        context = _free_context(cluster, known)
+        if before := known.get(cluster.name):
+            if files.is_free(before.stack):
+                return before._replace(context=context)
+            raise Refusal(
+                f"{before.stack_file} was the sandbox's, and now belongs to a real stack. "
+                "Run `tenantry sandbox down`, which keeps that file, and then start again."
+            )
+        stack = files.free_name(cluster.name, names)
+        stack_file = os.path.relpath(files.path(stack), self.root)
+        return Member(cluster.name, context, stack, stack_file)
+
+    def _prepare(self) -> None:
+        kubernetes_bin()
+        toolchain = self.toolchain  # The long steps come first: they may fail, or be interrupted.
+        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.directory / ".gitignore").write_text("*\n")
+        if not self._passphrase.exists():
+            self._passphrase.write_text(secrets.token_hex(32))
+        toolchain.prepare(self.directory / "pulumi")
+
+    def _save(self, members: list[Member]) -> None:
+        partial = self._record.with_suffix(".partial")
+        partial.write_text(json.dumps([member._asdict() for member in members], indent=2))
+        partial.replace(self._record)
+
+    def _start(self, clusters: list[Wanted]) -> None:
+        if clusters:
+            names = ", ".join(cluster.name for cluster in clusters)
+            with step(f"Starting Kubernetes for {names}"), ThreadPoolExecutor(4) as pool:
+                list(pool.map(lambda cluster: self.plane(cluster).start(), clusters))
+
+    def _remove_stack(self, member: Member) -> None:
+        """Forgets what was deployed to a cluster that is gone."""
+        if member.stack in self._stack_names():
+            self.run("pulumi", "cancel", "--yes", member.stack)  # A crash leaves a lock.
+            self.run("pulumi", "stack", "rm", "--yes", "--force", "--preserve-config", member.stack)
+        remove_stack_file(self.root / member.stack_file)
+
+    def _stack_names(self) -> list[str]:
+        return [each["name"] for each in json.loads(self.run("pulumi", "stack", "ls", "--json"))]
+
+    def _prepare_stack(self, cluster: Wanted, member: Member, files: StackFiles) -> None:
+        stack = member.stack
+        if not files.path(stack).exists():
+            files.create(stack, cluster.name)
+        self.run("pulumi", "stack", "select", "--create", stack)
+        pairs = []
+        for name in sorted({*cluster.secret_names} - {cluster.kubeconfig_secret}):
+            if not files.has_key(stack, name):
+                pairs.append(f"--secret={name}=sandbox-{secrets.token_hex(16)}")
+        if pairs:
+            self.run("pulumi", "config", "set-all", *pairs, "--stack", stack)
+        if (name := cluster.kubeconfig_secret) is not None:
+            plane = self.plane(cluster)
+            write_kubeconfig(plane.kubeconfig, {cluster.context: plane})
+            # On stdin, since other users can read a command line and this one is a real credential.
+            text = plane.kubeconfig.read_text(encoding="utf-8")
+            self.run("pulumi", "config", "set", "--secret", "--stack", stack, name, stdin=text)
+        files.seal(stack)
+
+
+def _free_context(cluster: Wanted, known: dict[str, Member]) -> str:
+    """The cluster's context in the kubeconfig that all of the sandbox's clusters share."""
+    owners = {each.context: each.name for each in known.values() if each.name != cluster.name}
+    if cluster.context not in owners:
+        return cluster.context
+    # Separate kubeconfigs often use the same name inside, such as "default".
+    if cluster.kubeconfig_secret is not None and cluster.name not in owners:
+        return cluster.name
+    raise BadInput(
+        f"clusters {owners[cluster.context]} and {cluster.name} both use the context "
+        f'"{cluster.context}", so one sandbox cannot hold both. Start one of them, or give each '
+        "its own context."
+    )
+
+
+def _require_memory(clusters: int) -> None:
+    fitting = psutil.virtual_memory().available // BYTES_PER_CLUSTER
+    if clusters > max(fitting, 2):
+        raise Refusal(
+            f"{clusters} clusters need about {clusters * BYTES_PER_CLUSTER / 2**30:.1f} GiB, and "
+            f"free memory fits {fitting}. Name fewer: `tenantry sandbox up CLUSTER...`."
+        )
