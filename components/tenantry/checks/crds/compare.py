@@ -1,0 +1,168 @@
+"""Compares two CRDs: their identity, their versions, and each version's schema."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from packaging.version import InvalidVersion
+from packaging.version import Version as Release
+
+from tenantry.checks.crds.findings import Finding
+from tenantry.checks.crds.model import Crd, Version
+from tenantry.checks.crds.schemas import Change, compare_schemas
+
+_VERSION_NAME = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
+_IMMUTABLE = "the API server allows that only by deleting the CRD, and every object with it"
+
+
+def compare_crds(old: Crd, new: Crd) -> list[Finding]:
+    """What is unsafe about replacing `old` with `new`. Whole-CRD findings come first."""
+    if new.is_stand_in and not old.is_open:
+        message = (
+            "an open stand-in would replace a real schema; "
+            "set `crds` to `upstream`, to your own files or to `external`"
+        )
+        return [Finding(new.name, "openSchema", message, waivable=False)]
+    findings = [*_identity(old, new), *_downgrade(old, new), *_versions_removed(old, new)]
+    findings += _each_version(old, new)
+    if not new.has_webhook:
+        findings += _across_versions(old, new, findings)
+    return findings
+
+
+def _identity(old: Crd, new: Crd) -> Iterator[Finding]:
+    finding = partial(Finding, new.name)
+    if old.scope != new.scope:
+        message = f"the scope changes from {old.scope} to {new.scope}; {_IMMUTABLE}"
+        yield finding("scope", message, waivable=False)
+    if old.names["kind"] != new.names["kind"]:
+        message = f"the kind changes from {old.names['kind']} to {new.names['kind']}; {_IMMUTABLE}"
+        yield finding("kind", message, waivable=False)
+    else:
+        for key in ("singular", "listKind"):
+            if old.names[key] != new.names[key]:
+                message = f"{key} changes from {old.names[key]} to {new.names[key]}"
+                yield finding("names", message, detail=key)
+    for key in ("shortNames", "categories"):
+        if lost := [name for name in old.names[key] if name not in new.names[key]]:
+            yield finding("names", f"{key} loses {', '.join(lost)}", detail=key)
+    if old.has_webhook and not new.has_webhook and len(new.versions) > 1:
+        message = "the conversion webhook is removed, so versions are no longer converted"
+        yield finding("conversion", message)
+
+
+def _downgrade(old: Crd, new: Crd) -> Iterator[Finding]:
+    if old.release and new.release and _is_older_release(new.release, old.release):
+        message = f"the release goes back from {old.release} to {new.release}"
+        yield Finding(new.name, "downgrade", message, detail=new.release)
+    before, after = _age(old.storage), _age(new.storage)
+    if before and after and after < before:
+        message = f"the storage version goes back from {old.storage} to {new.storage}"
+        yield Finding(new.name, "storageDowngrade", message, new.storage)
+
+
+def _is_older_release(release: str, other: str) -> bool:
+    try:
+        return Release(release) < Release(other)
+    except InvalidVersion:
+        return False
+
+
+def _age(name: str) -> tuple[int, ...]:
+    """Sorts as versions are published: v1alpha1, v1beta1, v1, v2alpha1. Empty for other names."""
+    match = _VERSION_NAME.fullmatch(name)
+    if not match:
+        return ()
+    return int(match[1]), ("alpha", "beta", None).index(match[2]), int(match[3] or 0)
+
+
+def _versions_removed(old: Crd, new: Crd) -> Iterator[Finding]:
+    gone = old.stored - new.versions.keys()
+    for name in sorted(gone):
+        message = (
+            f"objects may be stored as {name}, which is removed; go through a release that has "
+            f"both {name} and {new.storage}, rewrite every object, then take {name} out of the "
+            "CRD's status.storedVersions"
+        )
+        yield Finding(new.name, "storedVersionRemoval", message, name, waivable=False)
+    for name in old.served:
+        if name not in new.served and name not in gone:
+            message = f"{name} is no longer served, so manifests and controllers that use it fail"
+            yield Finding(new.name, "servedVersionRemoval", message, name)
+
+
+def _each_version(old: Crd, new: Crd) -> Iterator[Finding]:
+    for name, after in new.versions.items():
+        before = old.versions.get(name)
+        # A schema matters while clients use it or objects are stored under it.
+        if before is None or not (name in old.stored or (before.served and after.served)):
+            continue
+        if old.is_stand_in and not new.is_stand_in:
+            message = "a real schema replaces the open stand-in"
+            yield Finding(new.name, "newSchema", message, name, only_if_hit=True)
+            continue
+        changes = list(compare_schemas(before.schema, after.schema))
+        if new.prunes and not old.prunes:
+            message = "spec.preserveUnknownFields is turned off, so unlisted fields are dropped"
+            changes.append(Change("preserveUnknownFields", (), message))
+        yield from _endpoints(new.name, before, after)
+        for change in {(change.check, change.path): change for change in changes}.values():
+            yield _finding(new.name, change, name)
+
+
+def _endpoints(crd: str, old: Version, new: Version) -> Iterator[Finding]:
+    finding = partial(Finding, crd, version=new.name)
+    for name, settings in old.subresources.items():
+        if name not in new.subresources:
+            yield finding("subresources", f"the {name} subresource is removed", detail=name)
+        elif any(new.subresources[name].get(key) != value for key, value in settings.items()):
+            yield finding("subresources", f"the {name} subresource uses other fields", detail=name)
+    gains_status = "status" in new.subresources and "status" not in old.subresources
+    if gains_status and "status" in old.schema.get("properties", {}):
+        message = "status becomes a subresource, so an older controller's writes to it are ignored"
+        yield finding("subresources", message, detail="status")
+    if lost := sorted(old.selectable_fields - new.selectable_fields):
+        yield finding("selectableFields", f"field selectors can no longer use {', '.join(lost)}")
+
+
+def _across_versions(old: Crd, new: Crd, reported: list[Finding]) -> list[Finding]:
+    """With no webhook, an object of one version is read and stored as another, unconverted."""
+    already = {(finding.version, finding.check, finding.path) for finding in reported}
+    findings: dict[str, Finding] = {}
+
+    def add(change: Change, source: str, target: str) -> None:
+        if (target, change.check, change.path) not in already:
+            finding = _finding(new.name, change, target, source)
+            findings.setdefault(finding.id, finding)
+
+    for source, target in itertools.combinations(sorted(new.served, key=_age), 2):
+        known: set[Change] = set()
+        if source in old.served and target in old.served and not old.has_webhook:
+            known.update(compare_schemas(old.versions[source].schema, old.versions[target].schema))
+        for change in compare_schemas(new.versions[source].schema, new.versions[target].schema):
+            if change not in known:
+                add(
+                    change._replace(only_if_hit=change.only_if_hit or old.is_stand_in),
+                    source,
+                    target,
+                )
+
+    # A gap that was always there starts to cost data once objects are stored on its far side.
+    if old.storage != new.storage:
+        before, after = old.versions[old.storage].schema, new.versions[new.storage].schema
+        for change in compare_schemas(before, after):
+            if change.check in (
+                "existingFieldRemoval",
+                "preserveUnknownFields",
+                "additionalProperties",
+            ):
+                add(change._replace(only_if_hit=True), old.storage, new.storage)
+    return list(findings.values())
+
+
+def _finding(crd: str, change: Change, version: str, source: str = "") -> Finding:
+    message = f"from {source} to {version}, {change.message}" if source else change.message
+    return Finding(
+        crd, change.check, message, version, change.path, source, only_if_hit=change.only_if_hit
+    )

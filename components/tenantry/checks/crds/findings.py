@@ -1,0 +1,91 @@
+"""What a comparison finds, and how waivers apply to it."""
+
+import enum
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tenantry.checks.crds.model import FieldPath, show_path
+from tenantry.errors import BadInput, Problem, did_you_mean
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One unsafe change.
+
+    `version` is the version that changes. If `source` is set too, the finding is about objects of
+    the version `source` when they are read or stored as `version`. An `only_if_hit` finding
+    breaks no promise of the old schema, and matters only if a live object is harmed.
+    """
+
+    crd: str
+    check: str
+    message: str
+    version: str = ""
+    path: FieldPath = ()
+    source: str = ""
+    waivable: bool = True
+    only_if_hit: bool = False
+    # Tells apart the findings of one check that are not about a field.
+    detail: str = ""
+
+    @property
+    def id(self) -> str:
+        versions = f"{self.source}..{self.version}" if self.source else self.version
+        parts = (self.crd, versions, self.check, show_path(self.path), self.detail)
+        return "/".join(part for part in parts if part)
+
+
+class Effect(enum.Enum):
+    INVALID = "invalid"
+    PRUNED = "pruned"
+    UNKNOWN = "unknown"
+
+
+class Harm(NamedTuple):
+    """What a schema does to one field of an object. It holds no value, so it is safe to print."""
+
+    effect: Effect
+    check: str
+    path: FieldPath
+
+
+class Waivers:
+    """Finding ids, each with the reason why it is accepted."""
+
+    def __init__(self, reasons: Mapping[str, str]) -> None:
+        blank = [name for name, reason in reasons.items() if not reason.strip()]
+        if blank:
+            raise BadInput(Problem(f"the waiver for {name} needs a reason") for name in blank)
+        self._reasons = reasons
+
+    def reason(self, finding: Finding) -> str | None:
+        return self._reasons.get(finding.id) if finding.waivable else None
+
+    def unused(self, findings: Iterable[Finding]) -> dict[str, str]:
+        """A notice for each waiver that names none of the findings, by the waiver's id."""
+        found = {finding.id for finding in findings}
+        unwaived = found - self._reasons.keys()
+        notices = {}
+        for name in sorted(self._reasons.keys() - found):
+            crd = name.partition("/")[0]
+            near = [other for other in unwaived if other.startswith(f"{crd}/")]
+            remedy = did_you_mean(name, near) if near else "remove it once no cluster needs it"
+            notices[name] = f"the waiver for {name} matches no finding; {remedy}"
+        return notices
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """For example `12 existingFieldRemoval, 3 required`."""
+    counts = Counter(finding.check for finding in findings)
+    return ", ".join(f"{count} {check}" for check, count in counts.most_common())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def some(words: Sequence[str], limit: int) -> str:
+    more = f" and {len(words) - limit} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + more

@@ -1,0 +1,277 @@
+"""A CRD reduced to what decides compatibility, so a file equals its copy on an API server."""
+
+import enum
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from tenantry.errors import BadInput, Place, Problem, SpecPath, format_path
+
+RELEASE = "tenantry/release"
+STAND_IN = "open"
+MAX_DEPTH = 64
+
+PRESERVE = "x-kubernetes-preserve-unknown-fields"
+EMBEDDED = "x-kubernetes-embedded-resource"
+INT_OR_STRING = "x-kubernetes-int-or-string"
+LIST_TYPE = "x-kubernetes-list-type"
+LIST_KEYS = "x-kubernetes-list-map-keys"
+MAP_TYPE = "x-kubernetes-map-type"
+RULES = "x-kubernetes-validations"
+
+# Every resource has these, whatever its schema says, and they are never pruned.
+META_FIELDS = ("apiVersion", "kind", "metadata")
+
+Schema = dict[str, Any]
+
+
+class Step(enum.Enum):
+    ITEMS = "[]"
+    VALUES = "[*]"
+
+
+FieldPath = tuple[str | Step, ...]
+
+_PLAIN_NAME = re.compile(r"[\w$-]+")
+_PROSE = {"description", "title", "example", "externalDocs", "$schema", "id"}
+_IMPLIED = {LIST_TYPE: "atomic", MAP_TYPE: "granular"}
+_INT_OR_STRING_CHOICE = [{"type": "integer"}, {"type": "string"}]
+_TYPES = ("array", "boolean", "integer", "number", "object", "string")
+_SHAPES: dict[str, tuple[type, ...]] = {
+    "a map": (dict,),
+    "a list": (list,),
+    "text": (str,),
+    "a number": (int, float),
+    "true or false": (bool,),
+}
+_KEYWORD_SHAPES = {
+    **dict.fromkeys(("properties", "items", "not"), "a map"),
+    **dict.fromkeys(("required", "enum", "allOf", "anyOf", "oneOf", LIST_KEYS, RULES), "a list"),
+    **dict.fromkeys(("type", "format", "pattern", LIST_TYPE, MAP_TYPE), "text"),
+    **dict.fromkeys(("maximum", "maxLength", "maxItems", "maxProperties"), "a number"),
+    **dict.fromkeys(("minimum", "minLength", "minItems", "minProperties"), "a number"),
+    "multipleOf": "a number",
+    **dict.fromkeys(("exclusiveMaximum", "exclusiveMinimum", "uniqueItems"), "true or false"),
+    **dict.fromkeys(("nullable", PRESERVE, EMBEDDED, INT_OR_STRING), "true or false"),
+}
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    served: bool
+    schema: Schema
+    subresources: dict[str, Any]
+    selectable_fields: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Crd:
+    name: str
+    release: str | None
+    scope: str
+    names: dict[str, Any]
+    versions: dict[str, Version]
+    storage: str
+    stored: frozenset[str]
+    has_webhook: bool
+    prunes: bool
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its schemas keep and allow anything."""
+        return all(_is_open(version.schema) for version in self.versions.values())
+
+    @property
+    def is_stand_in(self) -> bool:
+        # The annotation alone is not enough: it outlives a `kubectl apply` of the real CRD.
+        return self.release == STAND_IN and self.is_open
+
+    @property
+    def served(self) -> list[str]:
+        return [version.name for version in self.versions.values() if version.served]
+
+
+def parse_crd(manifest: Mapping[str, Any], place: Place | None = None) -> Crd:
+    """Raises BadInput, starting with `place`, if the manifest is not a well-formed v1 CRD."""
+    return _Parser(place).crd(manifest)
+
+
+def _is_open(schema: Schema) -> bool:
+    fields = [f for name, f in schema.get("properties", {}).items() if name not in META_FIELDS]
+    unconstrained = schema.keys() <= {"type", "properties", PRESERVE, EMBEDDED}
+    return unconstrained and bool(fields or schema.get(PRESERVE)) and all(map(_is_open, fields))
+
+
+def show_path(path: FieldPath) -> str:
+    """For example `spec.actions[].options[*]`."""
+    text = ""
+    for step in path:
+        if isinstance(step, Step):
+            text += step.value
+        elif _PLAIN_NAME.fullmatch(step):
+            text += f".{step}" if text else step
+        else:
+            text += f"[{json.dumps(step)}]"
+    return text
+
+
+def canonical(value: Any) -> str:
+    """JSON that is equal for equal values. As on the server, 1.0 is 1, and true is not."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    plain = json.loads(json.dumps(value, default=str), parse_float=number)
+    return json.dumps(plain, sort_keys=True, ensure_ascii=False)
+
+
+class _Parser:
+    def __init__(self, place: Place | None) -> None:
+        self.place = place
+        self.subject = "CRD"
+
+    def fail(self, path: SpecPath, message: str) -> NoReturn:
+        problem = f"{self.subject}: {format_path(path)}: {message}"
+        raise BadInput([Problem(problem, place=self.place)])
+
+    def expect(self, value: Any, shape: str, path: SpecPath) -> Any:
+        if value is None:
+            self.fail(path, f"is missing; it must be {shape}")
+        wanted = _SHAPES[shape]
+        if not isinstance(value, wanted) or (isinstance(value, bool) and bool not in wanted):
+            self.fail(path, f"must be {shape}")
+        return value
+
+    def get(
+        self, parent: Mapping[str, Any], path: SpecPath, shape: str, default: Any = None
+    ) -> Any:
+        value = parent.get(str(path[-1]))
+        return self.expect(default if value is None else value, shape, path)
+
+    def texts(self, values: list[Any], path: SpecPath) -> list[str]:
+        return sorted(self.expect(value, "text", (*path, i)) for i, value in enumerate(values))
+
+    def crd(self, manifest: Mapping[str, Any]) -> Crd:
+        metadata = self.get(manifest, ("metadata",), "a map")
+        name = self.get(metadata, ("metadata", "name"), "text")
+        self.subject = f"CRD {name}"
+        if manifest.get("apiVersion") != "apiextensions.k8s.io/v1":
+            self.fail(
+                ("apiVersion",),
+                "must be apiextensions.k8s.io/v1; `kubectl get crd NAME -o yaml` prints that form",
+            )
+        annotations = self.get(metadata, ("metadata", "annotations"), "a map", {})
+        spec = self.get(manifest, ("spec",), "a map")
+        versions, storage = self.versions(self.get(spec, ("spec", "versions"), "a list"))
+        conversion = self.get(spec, ("spec", "conversion"), "a map", {})
+        status = self.get(manifest, ("status",), "a map", {})
+        at = ("status", "storedVersions")
+        return Crd(
+            name=name,
+            release=str(annotations[RELEASE]) if annotations.get(RELEASE) else None,
+            scope=self.get(spec, ("spec", "scope"), "text"),
+            names=self.names(self.get(spec, ("spec", "names"), "a map")),
+            versions=versions,
+            storage=storage,
+            stored=frozenset([storage, *self.texts(self.get(status, at, "a list", []), at)]),
+            has_webhook=conversion.get("strategy") == "Webhook",
+            prunes=not spec.get("preserveUnknownFields"),
+        )
+
+    def names(self, given: dict[str, Any]) -> dict[str, Any]:
+        at = ("spec", "names")
+        kind = self.get(given, (*at, "kind"), "text")
+        names = {
+            "kind": kind,
+            "singular": given.get("singular") or kind.lower(),
+            "listKind": given.get("listKind") or f"{kind}List",
+        }
+        for key in ("shortNames", "categories"):
+            names[key] = self.texts(self.get(given, (*at, key), "a list", []), (*at, key))
+        return names
+
+    def versions(self, entries: list[Any]) -> tuple[dict[str, Version], str]:
+        versions: dict[str, Version] = {}
+        storage = []
+        for index, entry in enumerate(entries):
+            at = ("spec", "versions", index)
+            version = self.version(self.expect(entry, "a map", at), at)
+            if version.name in versions:
+                self.fail(at, f"{version.name} is listed twice")
+            versions[version.name] = version
+            if self.get(entry, (*at, "storage"), "true or false", False):
+                storage.append(version.name)
+        if len(storage) != 1:
+            self.fail(("spec", "versions"), "exactly one version must say `storage: true`")
+        return versions, storage[0]
+
+    def version(self, entry: dict[str, Any], at: SpecPath) -> Version:
+        holder = self.get(entry, (*at, "schema"), "a map", {})
+        root = (*at, "schema", "openAPIV3Schema")
+        # Only a CRD that was created through v1beta1 has no schema.
+        schema = self.get(holder, root, "a map", {"type": "object", PRESERVE: True})
+        subresources = {}
+        for name, settings in self.get(entry, (*at, "subresources"), "a map", {}).items():
+            if settings is not None:
+                subresources[name] = self.expect(settings, "a map", (*at, "subresources", name))
+        selectable = set()
+        for index, field in enumerate(self.get(entry, (*at, "selectableFields"), "a list", [])):
+            here = (*at, "selectableFields", index)
+            selectable.add(self.get(self.expect(field, "a map", here), (*here, "jsonPath"), "text"))
+        return Version(
+            name=self.get(entry, (*at, "name"), "text"),
+            served=self.get(entry, (*at, "served"), "true or false", False),
+            schema={**self.schema(schema, root, 0), EMBEDDED: True},
+            subresources=subresources,
+            selectable_fields=frozenset(selectable),
+        )
+
+    def schema(self, given: Any, path: SpecPath, depth: int) -> Schema:
+        """A copy without prose, and without keywords that only spell out their default."""
+        if depth > MAX_DEPTH:
+            self.fail(path[:5], f"nests deeper than the limit of {MAX_DEPTH} levels")
+        schema: Schema = {}
+        for key, value in self.expect(given, "a map", path).items():
+            if value is None or key in _PROSE or value == _IMPLIED.get(key):
+                continue
+            if shape := _KEYWORD_SHAPES.get(key):
+                self.expect(value, shape, (*path, key))
+                if not value and shape != "a number":
+                    continue
+            schema[key] = self.keyword(key, value, (*path, key), depth + 1)
+        if schema.get(INT_OR_STRING) and schema.get("anyOf") == _INT_OR_STRING_CHOICE:
+            del schema["anyOf"]
+        return schema
+
+    def keyword(self, key: str, value: Any, path: SpecPath, depth: int) -> Any:
+        if key == "properties":
+            fields = {}
+            for name, field in value.items():
+                fields[str(name)] = self.schema(field or {}, (*path, str(name)), depth)
+            return fields
+        if key == "additionalProperties" and isinstance(value, bool):
+            return {} if value else False
+        if key in ("items", "additionalProperties", "not"):
+            return self.schema(value, path, depth)
+        if key in ("allOf", "anyOf", "oneOf"):
+            return [self.schema(each, (*path, i), depth) for i, each in enumerate(value)]
+        if key in ("required", LIST_KEYS):
+            return self.texts(value, path)
+        if key == RULES:
+            return [self.rule(each, (*path, i)) for i, each in enumerate(value)]
+        if key == "type" and value not in _TYPES:
+            self.fail(path, f'"{value}" is not a type; choose from {", ".join(_TYPES)}')
+        if key == "multipleOf" and value <= 0:
+            self.fail(path, "must be above 0")
+        return value
+
+    def rule(self, given: Any, path: SpecPath) -> dict[str, Any]:
+        rule = self.get(self.expect(given, "a map", path), (*path, "rule"), "text")
+        return {
+            "rule": rule.strip(),
+            "message": str(given.get("message") or ""),
+            "optionalOldSelf": bool(given.get("optionalOldSelf")),
+        }

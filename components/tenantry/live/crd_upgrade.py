@@ -1,0 +1,146 @@
+"""Compares the CRDs about to be applied with the live ones, and names what a change would hit."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tenantry.checks.crds import Crd, Finding, compare_crds, parse_crd
+from tenantry.checks.crds.findings import Waivers, tally
+from tenantry.checks.crds.impact import WHOLE_KIND, Hit, describe_hits, find_hits, is_harmed
+from tenantry.errors import TenantryError
+
+if TYPE_CHECKING:
+    from tenantry.live.client import Client
+
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_TENANT_LABEL = "tenantry/tenant"
+_SHOWN = 20
+
+
+@dataclass
+class CrdVerdict:
+    """Pairs of a CRD's name and a message. A message may have several lines."""
+
+    refusals: list[tuple[str, str]] = field(default_factory=list)
+    notices: list[tuple[str, str]] = field(default_factory=list)
+
+
+def check_crd_upgrades(
+    client: "Client", crds: Sequence[dict[str, Any]], waivers: Mapping[str, str]
+) -> CrdVerdict:
+    """Only reads: one request for each CRD, and its objects only if there is a finding."""
+    accepted = Waivers(waivers)
+    verdict = CrdVerdict()
+    every_finding: list[Finding] = []
+    for manifest in crds:
+        live = client.get(f"{_CRDS}/{manifest['metadata']['name']}")
+        if live is None:
+            continue
+        old, new = parse_crd(live), parse_crd(manifest)
+        if findings := compare_crds(old, new):
+            every_finding += findings
+            _judge(client, old, new, findings, accepted, verdict)
+    for name, notice in accepted.unused(every_finding).items():
+        verdict.notices.append((name.partition("/")[0], notice))
+    return verdict
+
+
+def unserved(client: "Client", needs: Mapping[str, Iterable[str]]) -> list[str]:
+    """A message for each CRD, by name, that is missing or does not serve a needed version."""
+    messages = []
+    for name, versions in sorted(needs.items()):
+        live = client.get(f"{_CRDS}/{name}")
+        if live is None:
+            messages.append(
+                f"CRD {name} is not installed; have its owner install it, "
+                "or set the operator's `crds` to a source that tenantry installs"
+            )
+            continue
+        served = [version["name"] for version in live["spec"]["versions"] if version["served"]]
+        if missing := sorted(set(versions) - set(served)):
+            messages.append(
+                f"CRD {name} does not serve {', '.join(missing)}; it serves "
+                f"{', '.join(served) or 'no version'}. Have its owner install a release that "
+                "does, or choose a `version` of the operator that fits"
+            )
+    return messages
+
+
+def _judge(
+    client: "Client",
+    old: Crd,
+    new: Crd,
+    findings: list[Finding],
+    waivers: Waivers,
+    verdict: CrdVerdict,
+) -> None:
+    hits, unread = _live_hits(client, old, new, findings)
+    refused = []
+    for finding in findings:
+        if finding.id in unread:
+            impact = [f"its live objects could not be read: {unread[finding.id]}"]
+        else:
+            impact = describe_hits(hits[finding.id])
+        is_unsafe = not finding.only_if_hit or finding.id in unread or is_harmed(hits[finding.id])
+        if reason := waivers.reason(finding):
+            verdict.notices.append((new.name, _message(finding, [*impact, f"waived: {reason}"])))
+        elif is_unsafe:
+            refused.append((finding, impact or ["no live object would be invalid or lose a field"]))
+        elif impact:
+            verdict.notices.append((new.name, _message(finding, impact)))
+
+    refused.sort(key=lambda each: (each[0].waivable, not is_harmed(hits[each[0].id])))
+    for finding, impact in refused[:_SHOWN]:
+        remedy = "to accept this, add its id and your reason under `waivers`"
+        lines = [*impact, remedy if finding.waivable else "this cannot be waived"]
+        verdict.refusals.append((new.name, _message(finding, lines)))
+    if rest := [finding for finding, _ in refused[_SHOWN:]]:
+        harmful = sum(is_harmed(hits[finding.id]) for finding in rest)
+        message = (
+            f"{new.name}: and {len(rest)} more ({tally(rest)}), of which {harmful} harm live "
+            f"objects; save `kubectl get crd {new.name} -o yaml` as OLD, and "
+            "`tenantry crd-check --all OLD NEW` lists them"
+        )
+        verdict.refusals.append((new.name, message))
+
+
+def _message(finding: Finding, lines: list[str]) -> str:
+    return "\n  ".join([f"{finding.id}: {finding.message}", *lines])
+
+
+def _live_hits(
+    client: "Client", old: Crd, new: Crd, findings: list[Finding]
+) -> tuple[dict[str, list[Hit]], dict[str, str]]:
+    """By finding id: its hits, and why its objects could not be read, if so."""
+    hits: dict[str, list[Hit]] = {finding.id: [] for finding in findings}
+    if not old.served:
+        return hits, dict.fromkeys(hits, "the live CRD serves no version")
+    by_version: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        # Reading the storage version needs no conversion webhook, so the whole kind is read there.
+        own = "" if finding.check in WHOLE_KIND else finding.source or finding.version
+        choices = (own, old.storage, *old.served)
+        by_version[next(name for name in choices if name in old.served)].append(finding)
+
+    plural, _, group = old.name.partition(".")
+    tenants = _tenants_by_namespace(client)
+    unread = {}
+    for version, concerned in by_version.items():
+        names_suffice = all(finding.check in WHOLE_KIND for finding in concerned)
+        try:
+            objects = client.list(f"/apis/{group}/{version}/{plural}", metadata_only=names_suffice)
+        except TenantryError as error:
+            # A broken conversion webhook must not block the waived upgrade that repairs it.
+            unread.update({finding.id: str(error) for finding in concerned})
+            continue
+        hits.update(find_hits(new, concerned, objects, tenants))
+    return hits, unread
+
+
+def _tenants_by_namespace(client: "Client") -> dict[str, str]:
+    tenants = {}
+    for namespace in client.list("/api/v1/namespaces", selector=_TENANT_LABEL, metadata_only=True):
+        metadata = namespace["metadata"]
+        tenants[metadata["name"]] = metadata["labels"][_TENANT_LABEL]
+    return tenants
