@@ -25,6 +25,7 @@ from tenantry.sandbox.programs import kubernetes_bin
 
 SANDBOX_LABEL = "tenantry/sandbox"
 ADMIN = "sandbox-admin"
+PROGRAMS = ("kube-controller-manager", "kube-apiserver", "etcd")
 START_TIMEOUT_SECONDS = 300.0
 
 _CONTROLLER_MANAGER = "system:kube-controller-manager"
@@ -55,10 +56,8 @@ class ControlPlane:
         self.kubeconfig = self.directory / "kubeconfig"
         self._detached = detached
         self._certificate = self.directory / "tls" / "apiserver.crt"
-        self._etcd = Daemon(self.directory, "etcd")
-        self._api_server = Daemon(self.directory, "kube-apiserver")
-        self._controllers = Daemon(self.directory, "kube-controller-manager")
-        self._daemons = (self._controllers, self._api_server, self._etcd)
+        self._daemons = [Daemon(self.directory, program) for program in PROGRAMS]
+        self._controllers, self._api_server, self._etcd = self._daemons
 
     def __enter__(self) -> Self:
         return self.start()

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import time
+from collections.abc import Container
 from pathlib import Path
 
 import psutil
@@ -57,12 +58,24 @@ class Daemon:
             self._child.wait()
             self._child = None
         elif process := self.process():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
-                # Not `wait`: in a container with no init, nobody ever collects the zombie.
-                while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-                    time.sleep(0.02)
+            _kill(process)
         self._pid_file.unlink(missing_ok=True)
 
     def log_tail(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
+
+
+def stop_strays(programs: Container[str], directory: Path) -> None:
+    """Stops the servers that run in `directory`, even if it was deleted with their pid files."""
+    for process in psutil.process_iter(["name", "cwd"]):
+        name, cwd = process.info["name"], process.info["cwd"]
+        if name in programs and cwd and Path(cwd).is_relative_to(directory.resolve()):
+            _kill(process)
+
+
+def _kill(process: psutil.Process) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.kill()
+        # Not `wait`: in a container with no init, nobody ever collects the zombie.
+        while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+            time.sleep(0.02)

@@ -17,10 +17,11 @@ from filelock import FileLock
 
 from tenantry.cache import cache_dir
 from tenantry.errors import BadInput, Refusal
-from tenantry.sandbox.control_plane import ControlPlane, write_kubeconfig
+from tenantry.sandbox.control_plane import PROGRAMS, ControlPlane, write_kubeconfig
+from tenantry.sandbox.daemon import stop_strays
 from tenantry.sandbox.programs import kubernetes_bin
 from tenantry.sandbox.progress import say, step
-from tenantry.sandbox.stack_files import StackFiles, remove_stack_file
+from tenantry.sandbox.stack_files import StackFiles, remove_stack_file, remove_stack_files
 from tenantry.sandbox.toolchain import Toolchain, find_toolchain, with_variables
 
 BYTES_PER_CLUSTER = 500 * 2**20
@@ -47,7 +48,8 @@ class Member(NamedTuple):
 
 class Sandbox:
     def __init__(self, stacks: Path) -> None:
-        self.root = Path(os.path.normpath(stacks.absolute())).parent
+        self._stacks = Path(os.path.normpath(stacks.absolute()))
+        self.root = self._stacks.parent
         self.directory = self.root / ".tenantry" / "sandbox"
         self.kubeconfig = self.directory / "kubeconfig"
         self._record = self.directory / "clusters.json"
@@ -89,6 +91,8 @@ class Sandbox:
                 others[cluster.name] = self._member(cluster, others, files, fleet_names)
             members = [others.pop(cluster.name) for cluster in clusters]
             everyone = [*members, *others.values()]
+            if not known:
+                self._remove_leftovers()
             _require_memory(len(stopped))
             self._prepare()
 
@@ -113,6 +117,7 @@ class Sandbox:
             for member in members:
                 self.plane(member).stop()
                 remove_stack_file(self.root / member.stack_file)
+            self._remove_leftovers()
             if self.directory.exists():
                 shutil.rmtree(self.directory)
                 if not any(self.directory.parent.iterdir()):
@@ -145,6 +150,11 @@ class Sandbox:
         # Kept outside the project, since `down` leaves nothing there.
         digest = hashlib.sha256(bytes(self.root.resolve())).hexdigest()[:16]
         return FileLock(cache_dir() / "locks" / f"sandbox-{digest}.lock")
+
+    def _remove_leftovers(self) -> None:
+        """What outlives the sandbox's folder when that is deleted by hand, or by `git clean`."""
+        stop_strays(PROGRAMS, self.directory)
+        remove_stack_files(self._stacks)
 
     def _member(
         self, cluster: Wanted, known: dict[str, Member], files: StackFiles, names: Container[str]
@@ -202,12 +212,12 @@ class Sandbox:
                 pairs.append(f"--secret={name}=sandbox-{secrets.token_hex(16)}")
         if pairs:
             self.run("pulumi", "config", "set-all", *pairs, "--stack", stack)
-        if (name := cluster.kubeconfig_secret) is not None:
+        if (key := cluster.kubeconfig_secret) is not None:
             plane = self.plane(cluster)
             write_kubeconfig(plane.kubeconfig, {cluster.context: plane})
             # On stdin, since other users can read a command line and this one is a real credential.
             text = plane.kubeconfig.read_text(encoding="utf-8")
-            self.run("pulumi", "config", "set", "--secret", "--stack", stack, name, stdin=text)
+            self.run("pulumi", "config", "set", "--secret", "--stack", stack, key, stdin=text)
         files.seal(stack)
 
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from collections.abc import Container
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import yaml
 
@@ -78,6 +78,15 @@ def remove_stack_file(path: Path) -> None:
     _set_excluded(path, False)
 
 
+def remove_stack_files(directory: Path) -> None:
+    """Removes all of the sandbox's, and git's entries for any that are already gone."""
+    paths = set(directory.glob("Pulumi.*.yaml"))
+    if exclude := _Exclude.of(directory):
+        paths.update(directory / name for name in exclude.names())
+    for path in paths:
+        remove_stack_file(path)
+
+
 def _load(path: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(path.read_bytes())
@@ -104,18 +113,37 @@ def _is_tracked(path: Path) -> bool:
 
 
 def _set_excluded(path: Path, excluded: bool) -> None:
-    question = ("rev-parse", "--git-path", "info/exclude", "--absolute-git-dir", "--show-prefix")
-    answer = _git(path.parent, *question)
-    if answer is None:
-        return
-    exclude_path, git_dir, prefix = answer.split("\n")[:3]
-    exclude = path.parent / exclude_path
-    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", f"/{prefix}{path.name}")
-    # Work trees share this file, so each entry says whose it is.
-    entry = f"\n# tenantry sandbox ({Path(git_dir).name})\n{pattern}\n".encode()
-    before = exclude.read_bytes() if exclude.exists() else b""
-    if excluded and entry not in before:
-        exclude.parent.mkdir(exist_ok=True)
-        exclude.write_bytes(before + entry)
-    elif not excluded and entry in before:
-        exclude.write_bytes(before.replace(entry, b""))
+    if exclude := _Exclude.of(path.parent):
+        before = exclude.read()
+        entry = exclude.lead + f"{path.name}\n".encode()
+        if excluded and entry not in before:
+            exclude.file.parent.mkdir(exist_ok=True)
+            exclude.file.write_bytes(before + entry)
+        elif not excluded and entry in before:
+            exclude.file.write_bytes(before.replace(entry, b""))
+
+
+class _Exclude(NamedTuple):
+    """git's private ignore file, and what our entries for one folder start with."""
+
+    file: Path
+    lead: bytes
+
+    @classmethod
+    def of(cls, directory: Path) -> Self | None:
+        question = ("--git-path", "info/exclude", "--absolute-git-dir", "--show-prefix")
+        answer = _git(directory, "rev-parse", *question)
+        if answer is None:
+            return None
+        file, git_dir, prefix = answer.split("\n")[:3]
+        folder = re.sub(r"[][*?\\]", r"\\\g<0>", prefix)
+        # Work trees share the file, so each entry says whose it is.
+        lead = f"\n# tenantry sandbox ({Path(git_dir).name})\n/{folder}"
+        return cls(directory / file, lead.encode())
+
+    def read(self) -> bytes:
+        return self.file.read_bytes() if self.file.exists() else b""
+
+    def names(self) -> list[str]:
+        found = re.findall(re.escape(self.lead) + rb"([^/\n]+)\n", self.read())
+        return [name.decode() for name in found]
