@@ -1,7 +1,6 @@
 """`tenantry crd-check OLD NEW`: is this CRD upgrade safe?"""
 
 import argparse
-import contextlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from tenantry.checks.crds.model import show_path
 from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.manifests import read_object_nodes
 from tenantry.fleet.nodes import Node
-from tenantry.spec.freeform import Plain, typed
+from tenantry.spec.freeform import typed, typed_schema
 
 _SHOWN = 20
 _REMOVED = (
@@ -91,7 +90,7 @@ def _read_crds(source: Path) -> dict[str, Crd]:
     # Whatever else a release's folder holds, such as a kustomization.yaml, is not judged.
     for node in filter(_is_crd, read_object_nodes(source)):
         data, place = node.data(), node.place
-        crd = parse_crd({**typed(data), "spec": _typed_spec(data.get("spec"))}, place)
+        crd = parse_crd({**typed(data), "spec": typed_schema(data.get("spec"))}, place)
         if crds.setdefault(crd.name, crd) != crd:
             message = f"CRD {crd.name} differs from its copy at {places[crd.name]}; keep one"
             raise BadInput([Problem(message, place=place)])
@@ -107,18 +106,6 @@ def _read_crds(source: Path) -> dict[str, Crd]:
 def _is_crd(node: Node) -> bool:
     kind = node.child("kind")
     return kind is not None and kind.value == "CustomResourceDefinition"
-
-
-def _typed_spec(data: Any) -> Any:
-    """In a schema, a field named `args` or `labels` does not make the values beneath it text."""
-    if isinstance(data, dict):
-        return {key: _typed_spec(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_typed_spec(item) for item in data]
-    if isinstance(data, Plain):
-        with contextlib.suppress(ValueError):
-            return json.loads(data, parse_constant=str)
-    return typed(data)
 
 
 def _compare(old: dict[str, Crd], new: dict[str, Crd]) -> list[_Result]:

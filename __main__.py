@@ -1,0 +1,5 @@
+"""Deploys this stack's cluster from the files in stacks/."""
+
+from tenantry import deploy_stack
+
+deploy_stack("stacks")

@@ -1,0 +1,151 @@
+"""Finds and parses the files of a stacks folder, and names those that would be ignored."""
+
+import re
+from pathlib import Path
+
+from tenantry.errors import BadInput, Place, Problem, did_you_mean
+from tenantry.fleet.nodes import Node
+from tenantry.fleet.yaml_in import read_map, shown
+from tenantry.spec.base import Spec
+from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile
+from tenantry.spec.names import check_tenant_name
+
+_YAML = (".yaml", ".yml")
+_FOLDERS = ("tenants", "profiles", "clusters", "operators")
+_NOT_DATA = re.compile(r"\..*|#.*#|.*(~|\.(md|bak|orig|swp))|README.*|OWNERS|Thumbs\.db")
+_LAYER_NAME = re.compile(r"[A-Za-z0-9][-\w.]{0,99}", re.ASCII)
+
+
+class Folder:
+    """Each file's tree. A file that cannot be parsed is reported, and counts as empty."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.problems: list[Problem] = []
+        if not root.is_dir():
+            raise BadInput(
+                f"{root}: no such folder; run this in a project, pass --stacks DIR, "
+                "or start a project with `tenantry init DIR`"
+            )
+        top = self._top_files()
+        if "clusters" not in top:
+            message = "is missing; list each cluster in it, as in dev: {context: kind-dev}"
+            raise BadInput([Problem(message, place=Place(shown(root / "clusters.yaml")))])
+        self.base = self._read(top["base"]) if "base" in top else Node({}, Place(shown(root)))
+        self.cluster_list = self._read(top["clusters"])
+        self.tenants = self._read_folder("tenants")
+        self.profiles = self._read_folder("profiles")
+        self.cluster_files = self._read_folder("clusters")
+        self.operators = self._read_folder("operators")
+        self.unreadable = bool(self.problems)
+        self._check_format()
+        self._check_names()
+        self._check_keys()
+
+    @property
+    def clusters(self) -> dict[str, Node]:
+        return self.cluster_list.entries
+
+    def _top_files(self) -> dict[str, Path]:
+        files: dict[str, Path] = {}
+        for path in sorted(self.root.iterdir()):
+            name = path.name.lower()
+            if path.is_dir():
+                meant = next((f for f in _FOLDERS if name in (f, f[:-1])), path.name)
+                if meant != path.name:
+                    self._report(path, f'would be ignored; rename the folder to "{meant}"')
+            elif path.suffix.lower() in _YAML and not name.startswith(("pulumi.", ".")):
+                if path.stem in ("base", "clusters"):
+                    self._claim(files, path)
+                else:
+                    remedy = "only base.yaml and clusters.yaml are read here; move or rename it"
+                    self._report(path, f"would be ignored: {remedy}")
+        return files
+
+    def _read_folder(self, name: str) -> dict[str, Node]:
+        folder = self.root / name
+        files: dict[str, Path] = {}
+        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            if _NOT_DATA.fullmatch(path.name):
+                continue
+            if path.is_dir():
+                remedy = f"{name}/ has no subfolders; move its files up, or manifests elsewhere"
+                nested = [f for f in sorted(path.rglob("*")) if f.suffix.lower() in _YAML]
+                for file in nested:
+                    self._report(file, f"would be ignored: {remedy}")
+            elif path.suffix.lower() in _YAML:
+                self._claim(files, path)
+            else:
+                self._report(path, f'would be ignored; name it "{path.name.split(".")[0]}.yaml"')
+        return {stem: self._read(path) for stem, path in files.items()}
+
+    def _claim(self, files: dict[str, Path], path: Path) -> None:
+        if files.setdefault(path.stem, path) != path:
+            self._report(path, f"has the same name as {shown(files[path.stem])}; keep one")
+
+    def _read(self, path: Path) -> Node:
+        whole_file = Place(shown(path))
+        try:
+            return Node(read_map(path).value, whole_file)
+        except BadInput as error:
+            self.problems += error.problems
+            return Node({}, whole_file)
+
+    def _check_format(self) -> None:
+        version = self.base.child("format")
+        if version and version.value not in ("1", None):
+            message = "this tenantry reads format 1; upgrade it, or write format: 1"
+            raise BadInput([Problem(message, ("format",), version.place)])
+
+    def _check_names(self) -> None:
+        for name, node in list(self.tenants.items()):
+            try:
+                check_tenant_name(name)
+            except ValueError as error:
+                self._report(node, f"the file's name is the tenant's, and {error}")
+        for name, node in self.clusters.items():
+            if not _LAYER_NAME.fullmatch(name):
+                self._report(node, f'"{name}" cannot name a stack; use letters, digits and -_.')
+            if name in self.profiles:
+                other = self.profiles[name].place.file
+                self._report(node, f'the cluster "{name}" shares its name with {other}; rename one')
+        for name, node in self.cluster_files.items():
+            if name not in self.clusters:
+                remedy = did_you_mean(name, self.clusters)
+                self._report(node, f'clusters.yaml has no cluster "{name}"; {remedy}')
+        if not self.clusters and not self.unreadable:
+            self._report(self.cluster_list, "lists no cluster; add dev: {context: kind-dev}")
+
+    def _check_keys(self) -> None:
+        layers: list[tuple[Node, type[Spec]]] = [(self.base, BaseFile)]
+        layers += [(node, ProfileFile) for node in self.profiles.values()]
+        layers += [(node, ClusterEntry) for node in self.clusters.values()]
+        layers += [(node, ClusterFile) for node in self.cluster_files.values()]
+        for layer, model in layers:
+            if not isinstance(layer.value, dict):
+                self._report(layer, "expected a map, such as {context: kind-dev}")
+            known = [field.alias or name for name, field in model.model_fields.items()]
+            for key, node in layer.entries.items():
+                if key not in known:
+                    self._report(node, f"unknown key; {did_you_mean(key, known)}", key)
+                elif node.value is not None:
+                    self._check_shape(key, node)
+
+    def _check_shape(self, key: str, node: Node) -> None:
+        """For the keys that the reader uses up, and so no spec validates."""
+        if key in ("locked", "profiles", "extends") and not is_text_list(node):
+            self._report(node, "expected a list, written as [a, b]", key)
+        if key in ("vars", "tenants", "tenantDefaults") and not isinstance(node.value, dict):
+            self._report(node, "expected a map, written as key: value", key)
+        for name, tenant in node.entries.items() if key == "tenants" else ():
+            if name not in self.tenants:
+                remedy = did_you_mean(name, self.tenants)
+                self._report(tenant, f"there is no tenants/{name}.yaml; {remedy}", key, name)
+
+    def _report(self, where: Path | Node, message: str, *path: str) -> None:
+        place = where.place if isinstance(where, Node) else Place(shown(where))
+        self.problems.append(Problem(message, path, place))
+
+
+def is_text_list(node: Node) -> bool:
+    return isinstance(node.value, list) and all(isinstance(n.value, str) for n in node.value)

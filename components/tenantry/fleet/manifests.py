@@ -1,0 +1,53 @@
+"""Reads files of Kubernetes objects."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tenantry.errors import BadInput, Place, Problem
+from tenantry.fleet.nodes import Node
+from tenantry.fleet.yaml_in import read_documents
+from tenantry.spec.base import problems_of
+from tenantry.spec.manifest import check_manifest
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def read_object_nodes(path: Path) -> list[Node]:
+    """The objects in a file, or in every YAML and JSON file below a folder."""
+    files = [path]
+    if path.is_dir():
+        files = sorted(f for f in path.rglob("*") if f.suffix.lower() in _SUFFIXES and f.is_file())
+    return [node for file in files for node in unlisted(read_documents(file))]
+
+
+def unlisted(documents: Iterable[Node]) -> list[Node]:
+    """Replaces each `List`, as `kubectl get` prints one, with its items."""
+    objects = []
+    for document in documents:
+        kind, items = document.child("kind"), document.child("items")
+        if kind and items and str(kind.value).endswith("List"):
+            objects += items.items
+        else:
+            objects.append(document)
+    return objects
+
+
+def to_objects(nodes: Iterable[Node]) -> list[tuple[dict[str, Any], Place]]:
+    objects, problems = [], []
+    for node in nodes:
+        try:
+            objects.append((check_manifest(node.data()), node.place))
+        except ValidationError as error:
+            problems += node.locate(problems_of(error))
+        except ValueError as error:
+            problems.append(Problem(str(error), place=node.place))
+    if problems:
+        raise BadInput(problems)
+    return objects
+
+
+def read_objects(path: Path) -> list[tuple[dict[str, Any], Place]]:
+    return to_objects(read_object_nodes(path))

@@ -1,0 +1,76 @@
+"""A YAML tree in which every value knows its file and line."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+from tenantry.errors import Place, Problem, SpecPath
+
+# An entry of these maps that is left blank exists, with its defaults.
+_NAMED_ENTRIES = frozenset({"namespaces", "operators", "tenants", "addons"})
+
+
+class Node:
+    """Never changed once built, so merged trees share their parts and can be cached by identity.
+
+    `value` is a dict or list of nodes, text (`Plain` if it was unquoted), or None.
+    """
+
+    __slots__ = ("blank", "place", "templated", "value")
+
+    def __init__(self, value: Any, place: Place, blank: bool = False) -> None:
+        self.value = value
+        self.place = place
+        self.blank = blank
+        self.templated: bool
+        if isinstance(value, dict):
+            self.templated = any(node.templated or "${" in key for key, node in value.items())
+        elif isinstance(value, list):
+            self.templated = any(node.templated for node in value)
+        else:
+            self.templated = value is not None and "${" in value
+
+    @property
+    def entries(self) -> dict[str, "Node"]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> list["Node"]:
+        return self.value if isinstance(self.value, list) else []
+
+    def child(self, step: str | int) -> "Node | None":
+        if isinstance(step, str):
+            return self.entries.get(step)
+        return self.items[step] if step < len(self.items) else None
+
+    def at(self, path: SpecPath) -> "Node | None":
+        node: Node | None = self
+        for step in path:
+            node = node.child(step) if node else None
+        return node
+
+    def with_entries(self, changes: dict[str, "Node"]) -> "Node":
+        return Node({**self.entries, **changes}, self.place)
+
+    def only(self, keys: Container[str]) -> "Node":
+        return Node({key: node for key, node in self.entries.items() if key in keys}, self.place)
+
+    def data(self, key: str = "") -> Any:
+        if isinstance(self.value, dict):
+            named = key in _NAMED_ENTRIES
+            return {k: {} if named and n.blank else n.data(k) for k, n in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.data() for node in self.value]
+        return self.value
+
+    def locate(self, problems: Iterable[Problem]) -> list[Problem]:
+        """Gives each problem the place of the nearest value on its path."""
+        return [p if p.place else p._replace(place=self.place_of(p.path)) for p in problems]
+
+    def place_of(self, path: SpecPath) -> Place:
+        node = self
+        for step in path:
+            child = node.child(step)
+            if child is None:
+                break
+            node = child
+        return node.place

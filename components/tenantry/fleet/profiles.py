@@ -1,0 +1,35 @@
+"""Puts a cluster's profiles in order: each after those that it extends, and each once."""
+
+from collections.abc import Mapping
+
+from tenantry.errors import Problem, did_you_mean
+from tenantry.fleet.nodes import Node
+
+MAX_CHAIN = 50
+
+
+def ordered_profiles(
+    names: Node | None, profiles: Mapping[str, Node], problems: list[Problem]
+) -> list[str]:
+    ordered: dict[str, None] = {}
+
+    def visit(listed: Node | None, chain: list[str]) -> None:
+        for entry in listed.items if listed else ():
+            name = entry.value
+            if not isinstance(name, str) or name in ordered:
+                continue
+            if name not in profiles:
+                message = f'there is no profile "{name}"; {did_you_mean(name, profiles)}'
+            elif name in chain:
+                cycle = " -> ".join([*chain[chain.index(name) :], name])
+                message = f"profiles extend each other: {cycle}; remove one of these links"
+            elif len(chain) >= MAX_CHAIN:
+                message = f"profiles extend profiles more than {MAX_CHAIN} deep; flatten them"
+            else:
+                visit(profiles[name].child("extends"), [*chain, name])
+                ordered[str(name)] = None
+                continue
+            problems.append(Problem(message, place=entry.place))
+
+    visit(names, [])
+    return list(ordered)

@@ -1,0 +1,191 @@
+"""Parses YAML into nodes. Scalars stay as typed, and a duplicate key is an error."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from tenantry.errors import BadInput, Place, Problem
+from tenantry.fleet.nodes import Node
+from tenantry.spec.freeform import Plain
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 200_000
+# A long text counts as many values, so that repeating it is limited too.
+_CHARACTERS_PER_VALUE = 64
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_TYPE_TAGS = frozenset({"str", "int", "float", "bool", "null", "map", "seq", "merge", "value"})
+
+
+def shown(path: Path) -> str:
+    """A path as messages give it: from the working directory, if it is below."""
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative
+
+
+def read_documents(path: Path) -> list[Node]:
+    name = shown(path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        _refuse(Place(name), f"cannot be read: {error.strerror}")
+    return parse_documents(content, name)
+
+
+def read_map(path: Path) -> Node:
+    """The one map in a file. An empty file is an empty map."""
+    documents = read_documents(path)
+    if len(documents) > 1:
+        _refuse(documents[1].place, "a second document starts here; keep one in this file")
+    if documents and not isinstance(documents[0].value, dict):
+        _refuse(documents[0].place, "expected a map, written as key: value")
+    return documents[0] if documents else Node({}, Place(shown(path)))
+
+
+def parse_documents(content: bytes, name: str) -> list[Node]:
+    """The documents that are not empty."""
+    if len(content) > MAX_BYTES:
+        _refuse(Place(name), f"is larger than {MAX_BYTES // 2**20} MiB; split it")
+    builder = _Builder(name)
+    try:
+        for event in yaml.parse(content, Loader=yaml.CSafeLoader):
+            builder.take(event)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        _refuse(Place(name, line), _syntax_message(error, content, line))
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        _refuse(Place(name, line), f"{error.reason}; save the file as UTF-8 text")
+    if builder.problems:
+        raise BadInput(builder.problems)
+    return [node for node in builder.documents if node.value is not None]
+
+
+def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, line: int) -> str:
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if b"\t" in text:
+        remedy = "indent with spaces, not tabs"
+    elif b"${" in text:
+        remedy = "inside {} or [], put a value with ${...} in quotes"
+    elif b"*" in text:
+        remedy = "put a value that starts with * in quotes"
+    else:
+        remedy = "check the indentation, quotes and brackets"
+    start = error.context_mark.line + 1 if error.context_mark else line
+    context = f" {error.context} from line {start}" if start != line else ""
+    return f"not valid YAML: {error.problem}{context}; {remedy}"
+
+
+def _refuse(place: Place, message: str) -> NoReturn:
+    raise BadInput([Problem(message, place=place)]) from None
+
+
+@dataclass(slots=True)
+class _Open:
+    """A map or list whose end has not been read yet."""
+
+    value: Any
+    place: Place
+    anchor: str | None
+    key: Node | None = None
+    merged: list[Node] = field(default_factory=list)
+    size: int = 1
+    height: int = 1
+
+
+class _Builder:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.documents: list[Node] = []
+        self.problems: list[Problem] = []
+        self.open: list[_Open] = []
+        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.aliased = 0
+
+    def take(self, event: Any) -> None:
+        kind = type(event)
+        place = Place(self.file, event.start_mark.line + 1)
+        if kind is yaml.ScalarEvent:
+            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            self._add(self._scalar(event, place), size, 0, event.anchor)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            self._check_tag(event.tag, place)
+            self._check_depth(1, place)
+            empty: Any = {} if kind is yaml.MappingStartEvent else []
+            self.open.append(_Open(empty, place, event.anchor))
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            done = self.open.pop()
+            for source in done.merged:
+                for key, node in source.entries.items():
+                    done.value.setdefault(key, node)
+            self._add(Node(done.value, done.place), done.size, done.height, done.anchor)
+        elif kind is yaml.AliasEvent:
+            self._alias(event.anchor, place)
+
+    def _scalar(self, event: Any, place: Place) -> Node:
+        self._check_tag(event.tag, place)
+        text = event.value
+        if event.tag in ("!", f"{_STANDARD_TAG}str") or (event.style and not event.tag):
+            return Node(text, place)
+        parent = self.open[-1] if self.open else None
+        is_key = parent is not None and parent.key is None and isinstance(parent.value, dict)
+        if text in _NULLS and not is_key:
+            return Node(None, place, blank=not text)
+        return Node(Plain(text), place)
+
+    def _alias(self, anchor: str, place: Place) -> None:
+        if anchor not in self.anchors:
+            _refuse(place, f"no &{anchor} is complete before *{anchor}; quote it if it is text")
+        node, size, height = self.anchors[anchor]
+        self._check_depth(height, place)
+        self.aliased += size
+        if self.aliased > MAX_ALIASED_VALUES:
+            _refuse(place, f"aliases repeat more than {MAX_ALIASED_VALUES:,} values; use fewer")
+        self._add(Node(node.value, place, node.blank), size, height, None)
+
+    def _add(self, node: Node, size: int, height: int, anchor: str | None) -> None:
+        if anchor:
+            self.anchors[anchor] = (node, size, height)
+        if not self.open:
+            self.documents.append(node)
+            return
+        parent = self.open[-1]
+        parent.size += size
+        parent.height = max(parent.height, height + 1)
+        if isinstance(parent.value, list):
+            parent.value.append(node)
+        elif parent.key is not None:
+            self._set(parent, parent.key, node)
+            parent.key = None
+        elif isinstance(node.value, str):
+            parent.key = node
+        else:
+            _refuse(node.place, "a key must be text; put a value that starts with { in quotes")
+
+    def _set(self, parent: _Open, key: Node, node: Node) -> None:
+        name = str(key.value)
+        if name == "<<" and isinstance(key.value, Plain):
+            sources = node.items if isinstance(node.value, list) else [node]
+            if not all(isinstance(source.value, dict) for source in sources):
+                _refuse(key.place, "<< takes a map or a list of maps, such as <<: *defaults")
+            parent.merged += sources
+        elif name in parent.value:
+            message = f'"{name}" is already set on line {parent.value[name].place.line}; keep one'
+            self.problems.append(Problem(message, place=key.place))
+        else:
+            # A block starts on the line below its key, and people look for the key.
+            node.place = key.place
+            parent.value[name] = node
+
+    def _check_depth(self, height: int, place: Place) -> None:
+        if len(self.open) + height > MAX_DEPTH:
+            _refuse(place, f"is nested more than {MAX_DEPTH} levels deep; flatten it")
+
+    def _check_tag(self, tag: str | None, place: Place) -> None:
+        if tag and tag != "!" and tag.removeprefix(_STANDARD_TAG) not in _TYPE_TAGS:
+            _refuse(place, "tags are not supported; put a value that starts with ! in quotes")

@@ -1,0 +1,106 @@
+"""All the objects of one cluster: what `render` prints, the checks judge and Pulumi applies."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from tenantry.errors import BadInput, Problem
+from tenantry.objects.addons import addon_objects
+from tenantry.objects.admission import shared_policies
+from tenantry.objects.crds import Fetch, defined_kind
+from tenantry.objects.kinds import CLUSTER_SCOPED, dig, is_crd, is_workload
+from tenantry.objects.model import MANAGED_BY, MANAGER, Key, KubeObject, key_of, with_metadata
+from tenantry.objects.operator import Operator, Use
+from tenantry.objects.order import in_apply_order
+from tenantry.objects.shared import shared_half
+from tenantry.objects.tenant import render_tenant
+from tenantry.spec.claims import bad_claims
+from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.operator import operator_named
+
+
+@dataclass(frozen=True)
+class Rendering:
+    spec: ClusterSpec
+    objects: Sequence[KubeObject]
+    """In an order that `kubectl apply` can follow."""
+    needs: Mapping[Key, tuple[Key, ...]]
+    uses: Sequence[Use]
+    warnings: Sequence[Problem]
+
+
+def render_cluster(
+    spec: ClusterSpec, fetch: Fetch | None = None, also_shared: Iterable[str] = ()
+) -> Rendering:
+    """`also_shared` names operators whose shared half is wanted though no tenant here uses them."""
+    problems = list(bad_claims({name: list(t.namespaces) for name, t in spec.tenants.items()}))
+    if problems:
+        raise BadInput(problems)
+    operators = _operators(spec, also_shared)
+    cluster_scoped = _cluster_scoped(spec, operators.values())
+
+    objects = [
+        obj.but(body=with_metadata(obj.body, {MANAGED_BY: MANAGER}))
+        for obj in shared_policies(spec)
+    ]
+    objects += addon_objects(spec.addons, cluster_scoped, problems)
+    uses: list[Use] = []
+    warnings: list[Problem] = []
+    for name in spec.tenants:
+        tenant = render_tenant(spec, name, cluster_scoped)
+        objects += tenant.objects
+        uses += tenant.uses
+        problems += tenant.problems
+        warnings += tenant.warnings
+    for name, operator in operators.items():
+        own = [use for use in uses if use.operator.operator == name]
+        if own or name in also_shared:
+            settings = spec.operators.get(name) or operator.shared_settings()
+            objects += shared_half(operator, settings, own, fetch, problems)
+            problems += operator.conflicts(uses)
+
+    problems += _duplicates(objects)
+    if problems:
+        raise BadInput(problems)
+    if not spec.api_server.cidrs and any(o.operator and is_workload(o.key) for o in objects):
+        message = "is not set, so controllers may reach its ports at any address; list its ranges"
+        warnings.append(Problem(message, ("apiServer", "cidrs")))
+    ordered, needs = in_apply_order(objects)
+    return Rendering(spec, ordered, needs, uses, list(dict.fromkeys(warnings)))
+
+
+def _operators(spec: ClusterSpec, also: Iterable[str]) -> dict[str, type[Operator]]:
+    found = {name: operator_named(name) for name in also}
+    for tenant in spec.tenants.values():
+        for holder in (tenant, *tenant.namespaces.values()):
+            found |= {name: type(operator) for name, operator in holder.operators.items()}
+    return cast(dict[str, type[Operator]], dict(sorted(found.items())))
+
+
+def _cluster_scoped(
+    spec: ClusterSpec, operators: Iterable[type[Operator]]
+) -> frozenset[tuple[str, str]]:
+    kinds = {crd[:2] for operator in operators for crd in operator.crds if not crd.namespaced}
+    for addon in spec.addons.values():
+        for body in addon.manifests:
+            if is_crd(key_of(body)) and dig(body, "spec", "scope") == "Cluster":
+                kinds.add(defined_kind(body))
+    return CLUSTER_SCOPED | kinds
+
+
+def _duplicates(objects: Iterable[KubeObject]) -> Iterator[Problem]:
+    first: dict[Key, KubeObject] = {}
+    for obj in objects:
+        other = first.setdefault(obj.key, obj)
+        if other is not obj:
+            for one, two in ((obj, other), (other, obj)):
+                yield Problem(f"{obj.key} is also made by {_maker(two)}; rename one", one.origin)
+
+
+def _maker(obj: KubeObject) -> str:
+    if obj.addon:
+        return f"the add-on {obj.addon}"
+    whose = f" of the tenant {obj.tenant}" if obj.tenant else ""
+    if obj.operator:
+        return f"the operator {obj.operator}{whose}"
+    return f"a manifest{whose}" if "manifests" in obj.origin else f"the settings{whose}"

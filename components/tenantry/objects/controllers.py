@@ -1,0 +1,105 @@
+"""What tenantry adds to every operator's per-namespace objects."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenantry.objects import rbac
+from tenantry.objects.kinds import dig, pod_template
+from tenantry.objects.model import CONTROLLER, Body, Key, KubeObject, with_metadata
+from tenantry.objects.namespace import members_of
+from tenantry.objects.network import api_server_rule, network_policy
+from tenantry.objects.operator import Operator, Site
+from tenantry.spec.network import ApiServer
+from tenantry.spec.secret import Secret
+
+CONFIG_CHECKSUM = "tenantry/config-checksum"
+SECRET_CHECKSUM = "tenantry/secret-checksum"
+
+# The fields of a pod that name a ConfigMap or Secret, each with the key that holds the name.
+_REFERENCES = {
+    "configMap": "ConfigMap",
+    "configMapRef": "ConfigMap",
+    "configMapKeyRef": "ConfigMap",
+    "secret": "Secret",
+    "secretRef": "Secret",
+    "secretKeyRef": "Secret",
+}
+
+
+@dataclass(frozen=True)
+class SecretChecksum(Secret):
+    """Changes whenever one of these Secrets does."""
+
+    secrets: tuple[Key, ...]
+
+    def __str__(self) -> str:
+        return f"<checksum of {', '.join(key.name for key in self.secrets)}>"
+
+
+def slug(operator: str) -> str:
+    """An operator's key as part of an object's name: `clusterApi` is `cluster-api`."""
+    return "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in operator)
+
+
+def member_role(operator: str, role: str) -> str:
+    return f"tenantry:{slug(operator)}:{role}"
+
+
+def completed(operator: Operator, site: Site, api_server: ApiServer) -> Iterator[KubeObject]:
+    objects = list(operator.objects(site))
+    config = {obj.key: obj for obj in objects if obj.key.kind in ("ConfigMap", "Secret")}
+    name = slug(operator.operator)
+    runs_pods = False
+    for obj in objects:
+        template = pod_template(obj.key, obj.body)
+        runs_pods = runs_pods or template is not None
+        yield obj if template is None else _controller(obj, template, name, site, config)
+    if runs_pods:
+        pods = {"matchLabels": {CONTROLLER: name}}
+        egress = [api_server_rule(api_server)]
+        yield network_policy(site.namespace, f"tenantry-{name}-api-server", pods, egress=egress)
+    rules = operator.member_rules()
+    for role, members in members_of(site.settings).items():
+        # Without CRDs of its own here, as with a remote control plane, there is nothing to grant.
+        if rules.get(role) and operator.needed_crds():
+            bound = member_role(operator.operator, role)
+            yield rbac.bind(
+                site.namespace, f"tenantry-{name}-{role}", bound, rbac.subjects(members)
+            )
+
+
+def _controller(
+    obj: KubeObject, template: Body, name: str, site: Site, config: Mapping[Key, KubeObject]
+) -> KubeObject:
+    read = {*obj.restarts_on, *references(template, obj.key.namespace)}
+    ours = sorted(read & config.keys())
+    annotations: dict[str, Any] = {}
+    if maps := [config[key].body.get("data") for key in ours if key.kind == "ConfigMap"]:
+        text = json.dumps(maps, sort_keys=True)
+        annotations[CONFIG_CHECKSUM] = hashlib.sha256(text.encode()).hexdigest()[:32]
+    if secrets := [key for key in ours if config[key].body.get("stringData")]:
+        annotations[SECRET_CHECKSUM] = SecretChecksum(tuple(secrets))
+    stamped = with_metadata({"metadata": {}} | template, {CONTROLLER: name}, annotations)
+    return obj.but(body=_replacing(obj.body, template, stamped), restarts_on=tuple(ours))
+
+
+def references(data: Any, namespace: str) -> Iterator[Key]:
+    """The ConfigMaps and Secrets that a pod mounts, or takes its environment from."""
+    children: Sequence[Any] = data if isinstance(data, list) else ()
+    if isinstance(data, dict):
+        children = list(data.values())
+        for field in data.keys() & _REFERENCES.keys():
+            name = dig(data, field, "name") or dig(data, field, "secretName")
+            if isinstance(name, str):
+                yield Key("", _REFERENCES[field], namespace, name)
+    for child in children:
+        yield from references(child, namespace)
+
+
+def _replacing(data: Body, old: Body, new: Body) -> Body:
+    if data is old:
+        return new
+    return {k: _replacing(v, old, new) if isinstance(v, dict) else v for k, v in data.items()}

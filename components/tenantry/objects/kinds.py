@@ -1,0 +1,83 @@
+"""What tenantry must know of kinds without asking a cluster."""
+
+from typing import Any
+
+from tenantry.objects.model import Body, Key
+
+RBAC = "rbac.authorization.k8s.io"
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+_CLUSTER_SCOPED = {
+    "": "Namespace Node PersistentVolume ComponentStatus",
+    RBAC: "ClusterRole ClusterRoleBinding",
+    "admissionregistration.k8s.io": (
+        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration "
+        "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
+    ),
+    "apiextensions.k8s.io": "CustomResourceDefinition",
+    "apiregistration.k8s.io": "APIService",
+    "certificates.k8s.io": "CertificateSigningRequest ClusterTrustBundle",
+    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+    "networking.k8s.io": "IngressClass IPAddress ServiceCIDR",
+    "node.k8s.io": "RuntimeClass",
+    "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceSlice",
+    "scheduling.k8s.io": "PriorityClass",
+    "storage.k8s.io": "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+    "storagemigration.k8s.io": "StorageVersionMigration",
+}
+CLUSTER_SCOPED = frozenset(
+    (group, kind) for group, kinds in _CLUSTER_SCOPED.items() for kind in kinds.split()
+)
+BUILT_IN_GROUPS = frozenset(
+    {*_CLUSTER_SCOPED, "apps", "autoscaling", "batch", "policy"}
+    | {"coordination.k8s.io", "discovery.k8s.io", "events.k8s.io"}
+)
+
+# Deleting one of these destroys data or machines, so it takes a decommission mark first.
+HOLDS_DATA = {
+    ("", "Namespace"): "v1",
+    ("", "PersistentVolume"): "v1",
+    ("", "PersistentVolumeClaim"): "v1",
+    ("cluster.x-k8s.io", "Cluster"): "cluster.x-k8s.io/v1beta2",
+}
+
+_TEMPLATE = ("spec", "template")
+_POD_TEMPLATES: dict[tuple[str, str], tuple[str, ...]] = {
+    ("", "Pod"): (),
+    ("", "ReplicationController"): _TEMPLATE,
+    ("apps", "DaemonSet"): _TEMPLATE,
+    ("apps", "Deployment"): _TEMPLATE,
+    ("apps", "ReplicaSet"): _TEMPLATE,
+    ("apps", "StatefulSet"): _TEMPLATE,
+    ("batch", "Job"): _TEMPLATE,
+    ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATE),
+}
+
+
+def is_crd(key: Key) -> bool:
+    return key[:2] == CRD
+
+
+def is_workload(key: Key) -> bool:
+    return key[:2] in _POD_TEMPLATES
+
+
+def is_custom(key: Key) -> bool:
+    return key.group not in BUILT_IN_GROUPS
+
+
+def holds_data(key: Key) -> bool:
+    return key[:2] in HOLDS_DATA
+
+
+def pod_template(key: Key, body: Body) -> Body | None:
+    """The part of a workload that has a pod's `metadata` and `spec`."""
+    template = dig(body, *_POD_TEMPLATES[key[:2]]) if is_workload(key) else None
+    return template if isinstance(template, dict) else None
+
+
+def dig(data: Any, *path: str) -> Any:
+    """The value at a path, or None. Users' manifests can have any shape."""
+    for step in path:
+        data = data.get(step) if isinstance(data, dict) else None
+    return data

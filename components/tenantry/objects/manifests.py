@@ -1,0 +1,103 @@
+"""Readies the objects that users wrote: a tenant's own, and the platform's add-ons."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects.kinds import is_custom
+from tenantry.objects.model import DECOMMISSION, Body, KubeObject, key_of
+from tenantry.spec.quantity import canonical
+
+Kinds = Collection[tuple[str, str]]
+
+_SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_AMOUNT_MAPS = ("requests", "limits", "hard", "capacity", "default", "defaultRequest", "min", "max")
+# Pulumi reads a map with this key as a file to load, or as a secret.
+_PULUMI_SIGNATURE = "4dabf18193072939515e22adb298388d"
+
+
+def tenant_manifests(
+    manifests: Sequence[Body],
+    path: SpecPath,
+    allowed: Sequence[str],
+    cluster_scoped: Kinds,
+    problems: list[Problem],
+) -> Iterator[KubeObject]:
+    """Each goes to the namespace that it names, or else to the first of `allowed`."""
+    for obj in placed(manifests, path, allowed[0], cluster_scoped, problems):
+        if not obj.key.namespace:
+            message = f"a {obj.key.kind} is cluster-wide, so no tenant may own one; use an add-on"
+            problems.append(Problem(message, (*obj.origin, "kind")))
+        elif obj.key.namespace not in allowed:
+            message = f'"{obj.key.namespace}" is not allowed here; use {" or ".join(allowed)}'
+            problems.append(Problem(message, (*obj.origin, "metadata", "namespace")))
+        else:
+            yield obj.but(editable=True)
+
+
+def placed(
+    manifests: Iterable[Body],
+    path: SpecPath,
+    default_namespace: str | None,
+    cluster_scoped: Kinds,
+    problems: list[Problem],
+) -> Iterator[KubeObject]:
+    for index, manifest in enumerate(manifests):
+        origin = (*path, index)
+        found = list(_reserved(manifest))
+        body = cleaned(manifest, found)
+        metadata = body["metadata"]
+        if key_of(body)[:2] in cluster_scoped:
+            metadata.pop("namespace", None)
+        elif default_namespace and not metadata.get("namespace"):
+            metadata["namespace"] = default_namespace
+        problems += [problem._replace(path=(*origin, *problem.path)) for problem in found]
+        yield KubeObject(body, origin)
+
+
+def cleaned(manifest: Body, problems: list[Problem]) -> Body:
+    """A copy without what the API server writes, and with quantities spelled its way."""
+    built_in = not is_custom(key_of(manifest)) and manifest["kind"] != "CustomResourceDefinition"
+    body: Body = _copy(manifest, (), built_in, problems)
+    body.pop("status", None)
+    metadata = body["metadata"]
+    for field in _SERVER_METADATA:
+        metadata.pop(field, None)
+    for field in ("labels", "annotations"):
+        entries = manifest["metadata"].get(field) or {}
+        metadata[field] = {k: "" if v is None else v for k, v in entries.items()}
+        metadata[field].pop(_LAST_APPLIED, None)
+        if not metadata[field]:
+            del metadata[field]
+    return body
+
+
+def _copy(data: Any, path: SpecPath, built_in: bool, problems: list[Problem]) -> Any:
+    if isinstance(data, dict):
+        if _PULUMI_SIGNATURE in data:
+            problems.append(Problem("this key is Pulumi's; remove it", (*path, _PULUMI_SIGNATURE)))
+        return {
+            key: _copy(value, (*path, key), built_in, problems)
+            for key, value in data.items()
+            if value is not None
+        }
+    if isinstance(data, list):
+        return [_copy(item, (*path, i), built_in, problems) for i, item in enumerate(data)]
+    if built_in and len(path) > 2 and (path[-2] in _AMOUNT_MAPS or path[-1] == "sizeLimit"):
+        try:
+            return canonical(str(data))
+        except ValueError as error:
+            problems.append(Problem(str(error), path))
+    return data
+
+
+def _reserved(manifest: Body) -> Iterator[Problem]:
+    for field in ("labels", "annotations"):
+        for key, value in (manifest["metadata"].get(field) or {}).items():
+            path = ("metadata", field, key)
+            if (field, key) == ("annotations", DECOMMISSION):
+                if value not in ("delete", "keep"):
+                    yield Problem(f'"{value}" is not allowed; use "delete" or "keep"', path)
+            elif key.startswith("tenantry/"):
+                yield Problem("is set by tenantry; remove it", path)

@@ -1,0 +1,103 @@
+"""What every tenant namespace has: its labels, quota, container defaults and members."""
+
+from collections.abc import Iterator, Mapping
+
+from tenantry.objects import rbac
+from tenantry.objects.model import Body, KubeObject, compact, kube_object
+from tenantry.objects.network import namespace_policies
+from tenantry.spec.access import Members
+from tenantry.spec.quantity import amount
+from tenantry.spec.tenant import NamespaceSpec
+
+FOUNDATION = "tenantry"
+BUILT_IN_ROLES = {"owners": "admin", "editors": "edit", "viewers": "view"}
+
+DEFAULT_QUOTA = {
+    "requests.cpu": "4",
+    "requests.memory": "8Gi",
+    "requests.ephemeral-storage": "20Gi",
+    "requests.storage": "100Gi",
+    "pods": "100",
+    "services": "50",
+    "services.nodeports": "0",
+    "services.loadbalancers": "0",
+    "replicationcontrollers": "20",
+    "resourcequotas": "5",
+    "secrets": "200",
+    "configmaps": "200",
+    "persistentvolumeclaims": "20",
+}
+_DEFAULT_REQUESTS = {"cpu": "100m", "memory": "128Mi", "ephemeral-storage": "64Mi"}
+# Only where the quota caps limits, since a pod with none would then be refused.
+_DEFAULT_LIMITS = {"cpu": "500m", "memory": "512Mi", "ephemeral-storage": "1Gi"}
+
+
+def namespace_object(
+    name: str, settings: NamespaceSpec, labels: Mapping[str, str], annotations: Mapping[str, str]
+) -> KubeObject:
+    pod_security = {
+        f"pod-security.kubernetes.io/{mode}": settings.pod_security
+        for mode in ("enforce", "warn", "audit")
+    }
+    return kube_object(
+        "v1",
+        "Namespace",
+        name,
+        labels={**settings.labels, **labels, **pod_security},
+        annotations={**settings.annotations, **annotations},
+    )
+
+
+def contents(tenant: str, namespace: str, settings: NamespaceSpec) -> Iterator[KubeObject]:
+    hard = quota_of(settings)
+    quota = kube_object("v1", "ResourceQuota", FOUNDATION, namespace, spec=compact(hard=hard))
+    yield quota.but(origin=("quota",))
+    limits = {"limits": [container_limits(settings)]}
+    yield kube_object("v1", "LimitRange", FOUNDATION, namespace, spec=limits).but(
+        origin=("limitRange",)
+    )
+    yield from namespace_policies(tenant, namespace, settings.network)
+    for role, members in members_of(settings).items():
+        bound = members.role or BUILT_IN_ROLES[role]
+        binding = rbac.bind(namespace, f"tenantry-{role}", bound, rbac.subjects(members))
+        yield binding.but(origin=(role,))
+
+
+def members_of(settings: NamespaceSpec) -> dict[str, Members]:
+    """The roles that somebody has."""
+    return {role: members for role in BUILT_IN_ROLES if (members := getattr(settings, role))}
+
+
+def quota_of(settings: NamespaceSpec) -> dict[str, str]:
+    # `cpu` is another name for `requests.cpu`, and the default of one must not cap the other.
+    defaults = {
+        key: value
+        for key, value in DEFAULT_QUOTA.items()
+        if key.removeprefix("requests.") not in settings.quota
+    }
+    return _set(defaults | settings.quota)
+
+
+def container_limits(settings: NamespaceSpec) -> Body:
+    wanted = settings.limit_range
+    least, most = _set(wanted.min), _set(wanted.max)
+    requests, limits = _set(wanted.default_request), _set(wanted.default)
+    for resource, usual in _DEFAULT_REQUESTS.items():
+        floor = requests.get(resource) or least.get(resource)
+        if settings.quota.get(f"limits.{resource}") and resource not in wanted.default:
+            limits[resource] = _within(_DEFAULT_LIMITS[resource], floor, most.get(resource))
+        if resource not in wanted.default_request:
+            ceiling = limits.get(resource) or most.get(resource)
+            requests[resource] = _within(usual, least.get(resource), ceiling)
+    # The API server fills a missing default from `max`, and a request from the default or `min`.
+    limits = most | limits
+    requests = least | limits | requests
+    return compact(type="Container", defaultRequest=requests, default=limits, min=least, max=most)
+
+
+def _within(value: str, floor: str | None, ceiling: str | None) -> str:
+    return min(max(value, floor or value, key=amount), ceiling or "1E", key=amount)
+
+
+def _set(amounts: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in amounts.items() if value is not None}

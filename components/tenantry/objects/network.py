@@ -1,0 +1,73 @@
+"""NetworkPolicies: nothing by default, then the tenant's own pods, DNS and what is named."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tenantry.objects.model import TENANT, Body, KubeObject, compact, kube_object
+from tenantry.spec.network import ApiServer, Network, Peer
+
+DEFAULT_DENY = "tenantry-default-deny"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+_DNS = {
+    "to": [{"namespaceSelector": {"matchLabels": {NAMESPACE_NAME: "kube-system"}}}],
+    "ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}],
+}
+
+
+def network_policy(
+    namespace: str,
+    name: str,
+    pods: Body,
+    *,
+    ingress: Sequence[Body] | None = None,
+    egress: Sequence[Body] | None = None,
+) -> KubeObject:
+    """For the pods that the selector `pods` matches. An empty list of rules allows nothing."""
+    types = [
+        kind for kind, rules in (("Ingress", ingress), ("Egress", egress)) if rules is not None
+    ]
+    rules = compact(ingress=list(ingress or ()), egress=list(egress or ()))
+    spec = {"podSelector": pods, "policyTypes": types, **rules}
+    return kube_object("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
+
+
+def namespace_policies(tenant: str, namespace: str, network: Network) -> Iterator[KubeObject]:
+    own = [{"namespaceSelector": {"matchLabels": {TENANT: tenant}}}]
+    yield network_policy(namespace, DEFAULT_DENY, {}, ingress=[], egress=[])
+    yield network_policy(
+        namespace, "tenantry-allow", {}, ingress=[{"from": own}], egress=[{"to": own}, _DNS]
+    )
+    for name, peer in network.ingress.items():
+        rules = [peer_rule("from", peer)]
+        policy = network_policy(namespace, f"tenantry-ingress-{name}", {}, ingress=rules)
+        yield policy.but(origin=("network", "ingress", name))
+    for name, peer in network.egress.items():
+        rules = [peer_rule("to", peer)]
+        policy = network_policy(namespace, f"tenantry-egress-{name}", {}, egress=rules)
+        yield policy.but(origin=("network", "egress", name))
+
+
+def peer_rule(direction: str, peer: Peer) -> Body:
+    ends: list[Body] = [{"ipBlock": {"cidr": cidr}} for cidr in peer.cidrs]
+    if not ends:
+        labels = {TENANT: peer.tenant} if peer.tenant else {NAMESPACE_NAME: peer.namespace}
+        pods = compact(matchLabels=peer.pod_labels)
+        ends = [compact(namespaceSelector={"matchLabels": labels}, podSelector=pods)]
+    return {direction: ends, **compact(ports=ports(peer.ports))}
+
+
+def ports(ranges: Iterable[str | int]) -> list[Body]:
+    entries = []
+    for text in map(str, ranges):
+        numbers, _, protocol = text.partition("/")
+        first, _, last = numbers.partition("-")
+        end = int(last) if last else None
+        entries.append(compact(port=int(first), endPort=end, protocol=protocol or "TCP"))
+    return entries
+
+
+def api_server_rule(server: ApiServer) -> Body:
+    return {
+        "to": [{"ipBlock": {"cidr": cidr}} for cidr in server.cidrs or ("0.0.0.0/0", "::/0")],
+        "ports": ports([server.port] if server.port else [443, 6443]),
+    }

@@ -1,0 +1,133 @@
+"""The one interface behind every operator, built in or a user's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects.model import Body, KubeObject
+from tenantry.objects.rbac import READ, WRITE, rule
+from tenantry.spec.operator import OperatorSpec, SharedSettings
+from tenantry.spec.tenant import NamespaceSpec
+
+
+class Crd(NamedTuple):
+    """One of an operator's kinds. With no `url`, upstream has no schema and we generate the CRD."""
+
+    group: str
+    kind: str
+    plural: str
+    version: str
+    """The version that the controller and our objects use, so the CRD must serve it."""
+    namespaced: bool = True
+    url: str = ""
+    sha256: str = ""
+    release: str = ""
+    """Default: the operator's."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
+
+class SharedController(NamedTuple):
+    """A controller from someone else's installer, found by the labels of its Deployment."""
+
+    name: str
+    selector: str
+    install: str
+    """How to add it, for the message when it is missing."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one copy of an operator's per-namespace half goes."""
+
+    cluster: str
+    tenant: str
+    namespace: str
+    namespaces: Sequence[str]
+    """All of the tenant's."""
+    settings: NamespaceSpec
+    """What holds in this namespace: its members, Pod Security level and so on."""
+    shared: SharedSettings
+
+
+class Use(NamedTuple):
+    """One copy of an operator, and the path in the ClusterSpec that asked for it."""
+
+    operator: "Operator"
+    site: Site
+    path: SpecPath
+
+
+class Operator(OperatorSpec):
+    """A tenant's settings for an operator, and the objects that they stand for.
+
+    A subclass sets `operator`, its key in the files, and overrides what it needs. Paths in its
+    problems and origins start below its own settings. tenantry adds the labels, the CRDs, the
+    members' rights, the controllers' egress to the API server, and restarts on changed config.
+    """
+
+    release: ClassVar[str] = ""
+    crds: ClassVar[tuple[Crd, ...]] = ()
+
+    # The cluster-wide half: rendered once, and only where a tenant uses the operator.
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterable[KubeObject]:
+        """ClusterRoles and admission policies. They must not depend on which tenants exist."""
+        return ()
+
+    @classmethod
+    def member_rules(cls) -> Mapping[str, Sequence[Body]]:
+        """The rights of `owners`, `editors` and `viewers` where the operator runs."""
+        plurals: dict[str, list[str]] = {}
+        for crd in cls.crds:
+            if crd.namespaced:
+                plurals.setdefault(crd.group, []).append(crd.plural)
+        return {
+            role: [rule(group, " ".join(names), verbs) for group, names in plurals.items()]
+            for role, verbs in (("owners", WRITE), ("editors", WRITE), ("viewers", READ))
+        }
+
+    @classmethod
+    def crd_objects(cls) -> Sequence[Body] | None:
+        """The CRDs themselves, for an operator that carries them in place of pins."""
+        return None
+
+    @classmethod
+    def conflicts(cls, uses: Sequence[Use]) -> Iterable[Problem]:
+        """Faults between copies. `uses` has every operator's, and paths start at the cluster."""
+        return ()
+
+    # The per-namespace half.
+
+    def placements(self, own: str, namespaces: Sequence[str]) -> Sequence[str]:
+        """The namespaces that get a copy. One outside `namespaces` is refused."""
+        return [own]
+
+    def objects(self, site: Site) -> Iterable[KubeObject]:
+        """May raise BadInput."""
+        raise NotImplementedError
+
+    def warnings(self, site: Site) -> Iterable[Problem]:
+        return ()
+
+    def outputs(self, site: Site) -> Mapping[str, str]:
+        """What users need to reach this copy. It becomes a stack output, so it holds no secret."""
+        return {}
+
+    def namespace_labels(self, site: Site) -> Mapping[str, str]:
+        return {}
+
+    def namespace_annotations(self, site: Site) -> Mapping[str, str]:
+        return {}
+
+    def needed_crds(self) -> Sequence[Crd]:
+        """What this copy cannot work without, each at the version that it uses."""
+        return self.crds
+
+    def shared_controllers(self) -> Sequence[SharedController]:
+        """If every copy names some, the CRDs default to `external`."""
+        return ()

@@ -1,0 +1,108 @@
+"""What must exist before what."""
+
+import graphlib
+from collections.abc import Iterator, Sequence
+
+from tenantry.errors import BadInput, Problem
+from tenantry.objects.controllers import references
+from tenantry.objects.crds import defined_kind
+from tenantry.objects.kinds import RBAC, dig, is_crd, is_custom, is_workload
+from tenantry.objects.model import Key, KubeObject, namespace_key
+
+
+def _stage(key: Key) -> int:
+    if key[:2] == ("", "Namespace"):
+        return 0
+    if is_crd(key):
+        return 3
+    if is_workload(key):
+        return 4
+    if is_custom(key):
+        return 5
+    return 2 if key.kind.endswith("Binding") else 1
+
+
+def in_apply_order(
+    objects: Sequence[KubeObject],
+) -> tuple[list[KubeObject], dict[Key, tuple[Key, ...]]]:
+    """A stable order in which nothing precedes what it needs, and what each object needs."""
+    by_key = {obj.key: obj for obj in objects}
+    index = _Index(objects)
+    needs = {
+        obj.key: tuple(k for k in dict.fromkeys(index.needs(obj)) if k in by_key and k != obj.key)
+        for obj in objects
+    }
+    rank: dict[Key, tuple[int, int]] = {}
+    try:
+        for key in graphlib.TopologicalSorter(needs).static_order():
+            after = ((rank[need][0], rank[need][1] + 1) for need in needs[key])
+            rank[key] = max([(_stage(key), 0), *after])
+    except graphlib.CycleError as error:
+        cycle: list[Key] = error.args[1]
+        message = f"these objects wait for each other: {' -> '.join(map(str, cycle))}"
+        raise BadInput([Problem(message, by_key[cycle[0]].origin)]) from None
+    ordered = sorted(objects, key=lambda o: (rank[o.key], o.key.namespace, o.key.kind, o.key))
+    return ordered, needs
+
+
+class _Index:
+    def __init__(self, objects: Sequence[KubeObject]) -> None:
+        self.crd_of_kind: dict[tuple[str, str], Key] = {}
+        self.crds_of: dict[str, list[Key]] = {}
+        self.support: dict[tuple[str, str], list[Key]] = {}
+        self.controllers: dict[tuple[str, str], list[Key]] = {}
+        for obj in objects:
+            key, owner = obj.key, _owner(obj)
+            if is_crd(key):
+                self.crd_of_kind[defined_kind(obj.body)] = key
+                self.crds_of.setdefault(owner[1], []).append(key)
+            elif is_workload(key):
+                if obj.operator or obj.addon:
+                    self.controllers.setdefault(owner, []).append(key)
+            elif _supports_pods(key):
+                self.support.setdefault(owner, []).append(key)
+        self.before_workloads = {need for o in objects if is_workload(o.key) for need in o.needs}
+
+    def needs(self, obj: KubeObject) -> Iterator[Key]:
+        key, owner = obj.key, _owner(obj)
+        yield namespace_key(key.namespace)
+        yield namespace_key(obj.home)
+        yield from obj.needs
+        if key.group == RBAC and key.kind.endswith("Binding"):
+            kind, name = (str(dig(obj.body, "roleRef", field)) for field in ("kind", "name"))
+            yield Key(RBAC, kind, key.namespace if kind == "Role" else "", name)
+        elif key.kind == "ValidatingAdmissionPolicyBinding":
+            name = str(dig(obj.body, "spec", "policyName"))
+            yield Key(key.group, "ValidatingAdmissionPolicy", "", name)
+        elif is_workload(key):
+            yield from self.support.get((obj.home, ""), ())
+            yield from self.support.get(owner, ())
+            yield from self.crds_of.get(owner[1], ())
+            yield from obj.restarts_on
+            yield from references(obj.body, key.namespace)
+        elif is_custom(key):
+            yield from self._for_custom(obj, owner)
+
+    def _for_custom(self, obj: KubeObject, owner: tuple[str, str]) -> Iterator[Key]:
+        """Controllers are deleted last, or the finalizers of their objects would never finish."""
+        crd = self.crd_of_kind.get(obj.key[:2])
+        if crd:
+            yield crd
+        if obj.key in self.before_workloads:
+            return
+        yield from self.support.get(owner, ())
+        yield from self.controllers.get(owner, ())
+        for definer, crds in self.crds_of.items() if crd else ():
+            if crd in crds:
+                yield from self.controllers.get((obj.home, definer), ())
+                yield from self.controllers.get(("", definer), ())
+
+
+def _owner(obj: KubeObject) -> tuple[str, str]:
+    return obj.home, obj.operator or (f"addon/{obj.addon}" if obj.addon else "")
+
+
+def _supports_pods(key: Key) -> bool:
+    """Services, claims and Ingresses are left out: they become ready only after their pods."""
+    kinds = ("ServiceAccount", "ResourceQuota", "LimitRange", "NetworkPolicy")
+    return key.group == RBAC or (key.kind in kinds and not is_custom(key))

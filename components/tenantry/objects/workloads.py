@@ -1,0 +1,92 @@
+"""Controllers' Deployments and their configuration."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenantry.objects.model import Body, KubeObject, compact, kube_object
+from tenantry.spec.secret import Secret
+
+APP_NAME = "app.kubernetes.io/name"
+
+
+def config_map(
+    namespace: str, name: str, data: Mapping[str, str], labels: dict[str, str] | None = None
+) -> KubeObject:
+    return kube_object("v1", "ConfigMap", name, namespace, labels=labels, data=dict(data) or None)
+
+
+def secret(
+    namespace: str,
+    name: str,
+    data: Mapping[str, str | Secret],
+    type: str = "Opaque",
+    labels: dict[str, str] | None = None,
+) -> KubeObject:
+    return kube_object(
+        "v1", "Secret", name, namespace, labels=labels, type=type, stringData=dict(data) or None
+    )
+
+
+def env(**values: str | Body | None) -> list[Body]:
+    """Text is a value, a map is a `valueFrom`, and None is left out."""
+    return [
+        {"name": name, "valueFrom": value}
+        if isinstance(value, dict)
+        else compact(name=name, value=value)
+        for name, value in values.items()
+        if value is not None
+    ]
+
+
+def own_namespace() -> Body:
+    return {"fieldRef": {"fieldPath": "metadata.namespace"}}
+
+
+def secret_key(name: str, key: str) -> Body:
+    return {"secretKeyRef": {"name": name, "key": key}}
+
+
+def container(name: str, image: str, **fields: Any) -> Body:
+    """One that meets Pod Security `restricted`, in a pod from `deployment`."""
+    security = {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    return {"name": name, "image": image, "securityContext": security, **compact(**fields)}
+
+
+def deployment(
+    namespace: str,
+    name: str,
+    account: str,
+    containers: Sequence[Body],
+    *,
+    user: int | None = None,
+    fs_group: int | None = None,
+    **pod: Any,
+) -> KubeObject:
+    """One replica, stopped before its successor starts, as few controllers elect a leader."""
+    selector = {APP_NAME: name}
+    security = compact(
+        runAsNonRoot=True,
+        runAsUser=user,
+        fsGroup=fs_group,
+        seccompProfile={"type": "RuntimeDefault"},
+    )
+    template = {
+        "metadata": {"labels": selector},
+        "spec": {
+            "serviceAccountName": account,
+            "securityContext": security,
+            "containers": list(containers),
+            **compact(**pod),
+        },
+    }
+    spec = {
+        "replicas": 1,
+        "strategy": {"type": "Recreate"},
+        "selector": {"matchLabels": selector},
+        "template": template,
+    }
+    return kube_object("apps/v1", "Deployment", name, namespace, labels=selector, spec=spec)

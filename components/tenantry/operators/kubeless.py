@@ -1,0 +1,267 @@
+"""Kubeless for one namespace: its controllers, their ConfigMap and a registry Secret of its own."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tenantry.errors import Problem
+from tenantry.objects import rbac, workloads
+from tenantry.objects.model import Body, Key, KubeObject, compact
+from tenantry.objects.operator import Crd, Operator, Site
+from tenantry.spec.base import Map, Spec
+from tenantry.spec.freeform import FreeForm
+from tenantry.spec.names import ObjectName, Text
+from tenantry.spec.operator import SharedSettings
+from tenantry.spec.secret import SecretField, SecretText
+
+_GROUP = "kubeless.io"
+_CONFIG = "kubeless-config"
+_REGISTRY = "kubeless-registry-credentials"
+_CRD_READER = "tenantry:kubeless:crd-reader"
+_MANAGE = "create get delete list update patch"
+_RECONCILE = "get list watch update delete"
+
+ImageName = Literal["function", "http", "cronjob", "kafka", "nats", "builder", "provision"]
+_IMAGES: dict[ImageName, str] = {
+    "function": "kubeless/function-controller:v1.0.8",
+    "http": "kubeless/http-trigger-controller:v1.0.3",
+    "cronjob": "kubeless/cronjob-trigger-controller:v1.0.3",
+    "kafka": "kubeless/kafka-trigger-controller:v1.1.0",
+    "nats": "kubeless/nats-trigger-controller:v1.0.0",
+    "builder": "kubeless/function-image-builder:v1.0.8",
+    "provision": (
+        "kubeless/unzip@sha256:e867f9b366ffb1a25f14baf83438db426ced4f7add56137b7300d32507229b5a"
+    ),
+}
+
+
+class Registry(Spec):
+    url: str = Field(
+        pattern=r"^https?://[^/]+/v[12]/?$", description="As in https://registry.example/v2/."
+    )
+    username: Text = Field(description="Images are pushed under this name.")
+    password: SecretField
+    tls_verify: bool = True
+
+
+class RuntimeVersion(Spec):
+    image: Text = Field(description="Runs the function.")
+    install_image: Text | None = Field(None, description="Installs its dependencies.")
+    install_command: Text | None = None
+    env: Map[str, str] = {}
+    pull_secrets: list[ObjectName] = []
+
+    @model_validator(mode="after")
+    def _install_needs_both(self) -> Self:
+        if bool(self.install_image) != bool(self.install_command):
+            raise ValueError("give both installImage and installCommand, or neither")
+        return self
+
+
+class Runtime(Spec):
+    dependencies_file: Text = Field(description="Such as requirements.txt.")
+    suffix: Text = Field(description="Of source files, such as .py.")
+    versions: Map[str, RuntimeVersion]
+
+
+class Kafka(Spec):
+    brokers: list[Text] = Field(min_length=1, description="Each as host:port.")
+    tls: bool = False
+    username: Text | None = Field(None, description="Turns SASL on, with `password`.")
+    password: SecretField = None
+
+    @model_validator(mode="after")
+    def _sasl_needs_both(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("give both username and password, or neither")
+        return self
+
+
+class Nats(Spec):
+    url: Text = Field(description="As in nats://nats.messaging:4222.")
+
+
+def _default_runtimes() -> dict[str, Runtime]:
+    volume = "KUBELESS_INSTALL_VOLUME"
+    digest = "536eb97fda81d6e52bd947f771192077aa7b4f529fd0ca30e47561f94741963d"
+    python = RuntimeVersion(
+        image=f"kubeless/python@sha256:{digest}",
+        install_image="python:3.8",
+        install_command=f"pip install --prefix=${volume} -r $KUBELESS_DEPS_FILE",
+        env={"PYTHONPATH": f"$({volume})/lib/python3.8/site-packages:$({volume})"},
+    )
+    return {
+        "python": Runtime(
+            dependencies_file="requirements.txt", suffix=".py", versions={"3.8": python}
+        )
+    }
+
+
+class KubelessSpec(Operator):
+    operator: ClassVar[str] = "kubeless"
+    release: ClassVar[str] = "v1.0.8"
+    crds: ClassVar[tuple[Crd, ...]] = tuple(
+        Crd(_GROUP, kind, f"{kind.lower()}s", "v1beta1")
+        for kind in ("Function", "HTTPTrigger", "CronJobTrigger", "KafkaTrigger", "NATSTrigger")
+    )
+
+    registry: Registry | None = Field(None, description="Build each function into an image here.")
+    runtimes: Map[str, Runtime] = Field({}, description="By language. Default: Python 3.8.")
+    function_deployment: FreeForm = Field({}, description="Defaults for functions' Deployments.")
+    kafka: Kafka | None = Field(None, description="Run the Kafka trigger controller.")
+    nats: Nats | None = Field(None, description="Run the NATS trigger controller.")
+    images: Map[ImageName, Text] = Field({}, description="In place of the stock images.")
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        yield rbac.cluster_role("tenantry:kubeless:controller", _controller_rules())
+        for trigger in ("kafka", "nats"):
+            rules = [
+                rbac.rule("", "services configmaps", "get list"),
+                rbac.rule(_GROUP, f"functions {trigger}triggers", _RECONCILE),
+            ]
+            yield rbac.cluster_role(f"tenantry:kubeless:{trigger}", rules)
+        crd = rbac.rule(
+            "apiextensions.k8s.io", "customresourcedefinitions", "get", [cls.crds[0].name]
+        )
+        yield rbac.cluster_role(_CRD_READER, [crd])
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        namespace = site.namespace
+        yield workloads.config_map(namespace, _CONFIG, self._config(namespace))
+        if self.registry:
+            yield _registry_secret(namespace, self.registry)
+        if self.kafka and self.kafka.password:
+            yield workloads.secret(namespace, "kubeless-kafka", {"password": self.kafka.password})
+
+        accounts = []
+        for part, (name, containers) in self._controllers().items():
+            account = f"kubeless-{part}"
+            accounts.append(rbac.account(namespace, account))
+            yield rbac.service_account(namespace, account)
+            yield rbac.bind(namespace, account, f"tenantry:kubeless:{part}", accounts[-1:])
+            reads = [Key("", "ConfigMap", namespace, _CONFIG)]
+            reads += [Key("", "Secret", namespace, _REGISTRY)] if part == "controller" else []
+            # The images name no user, and need none in particular.
+            deployment = workloads.deployment(namespace, name, account, containers, user=65534)
+            yield deployment.but(restarts_on=tuple(reads))
+        yield rbac.bind_cluster_wide(
+            f"{_CRD_READER}:{namespace}",
+            _CRD_READER,
+            accounts,
+            because="Kubeless controllers read the Function CRD at start, and exit if they cannot",
+        )
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        used: list[ImageName] = ["function", "http", "cronjob"]
+        used += ["kafka"] if self.kafka else []
+        used += ["nats"] if self.nats else []
+        if stock := [name for name in used if name not in self.images]:
+            yield Problem(
+                "stock Kubeless images cannot start on Kubernetes 1.22 or later, so `up` on a real "
+                f"cluster will time out; set images for {', '.join(stock)} to patched builds"
+            )
+        if site.settings.pod_security == "restricted":
+            yield Problem(
+                "Kubeless function pods cannot meet Pod Security restricted and will be refused; "
+                f"set podSecurity: baseline for {site.namespace}"
+            )
+
+    def outputs(self, site: Site) -> Mapping[str, str]:
+        return {"KUBELESS_NAMESPACE": site.namespace}
+
+    def _controllers(self) -> dict[str, tuple[str, Sequence[Body]]]:
+        """By account: the Deployment's name and its containers."""
+        main = [self._container(name) for name in ("function", "http", "cronjob")]
+        controllers: dict[str, tuple[str, Sequence[Body]]] = {
+            "controller": ("kubeless-controller-manager", main)
+        }
+        if kafka := self.kafka:
+            container = self._container(
+                "kafka",
+                KAFKA_BROKERS=",".join(kafka.brokers),
+                KAFKA_ENABLE_TLS="true" if kafka.tls else None,
+                KAFKA_ENABLE_SASL="true" if kafka.username else None,
+                KAFKA_USERNAME=kafka.username,
+                KAFKA_PASSWORD=kafka.password
+                and workloads.secret_key("kubeless-kafka", "password"),
+            )
+            controllers["kafka"] = ("kafka-trigger-controller", [container])
+        if self.nats:
+            container = self._container("nats", NATS_URL=self.nats.url)
+            controllers["nats"] = ("nats-trigger-controller", [container])
+        return controllers
+
+    def _container(self, name: ImageName, **env: str | Body | None) -> Body:
+        variables = workloads.env(
+            KUBELESS_NAMESPACE=workloads.own_namespace(), KUBELESS_CONFIG=_CONFIG, **env
+        )
+        title = "kubeless-function" if name == "function" else f"{name}-trigger"
+        return workloads.container(f"{title}-controller", self._image(name), env=variables)
+
+    def _image(self, name: ImageName) -> str:
+        return self.images.get(name, _IMAGES[name])
+
+    def _config(self, namespace: str) -> dict[str, str]:
+        runtimes = self.runtimes or _default_runtimes()
+        verify = self.registry.tls_verify if self.registry else True
+        return {
+            # Without this key, the controllers watch every namespace.
+            "functions-namespace": namespace,
+            "ingress-enabled": "false",
+            "service-type": "ClusterIP",
+            "deployment": json.dumps(self.function_deployment, sort_keys=True),
+            "runtime-images": json.dumps([_runtime(*item) for item in sorted(runtimes.items())]),
+            "enable-build-step": json.dumps(self.registry is not None),
+            "function-registry-tls-verify": json.dumps(verify),
+            "provision-image": self._image("provision"),
+            "builder-image": self._image("builder"),
+        }
+
+
+def _controller_rules() -> list[Body]:
+    return [
+        rbac.rule("", "services configmaps", _MANAGE),
+        rbac.rule("", "pods", "list delete"),
+        rbac.rule("", "secrets", "get", [_REGISTRY]),
+        rbac.rule("apps", "deployments", _MANAGE),
+        rbac.rule(_GROUP, "functions httptriggers cronjobtriggers", _RECONCILE),
+        rbac.rule("batch", "cronjobs jobs", f"{_MANAGE} deletecollection"),
+        rbac.rule("autoscaling", "horizontalpodautoscalers", _MANAGE),
+        # Patched builds use the current Ingress API.
+        rbac.rule("networking.k8s.io", "ingresses", "create get list update delete"),
+        # Even where these APIs are absent: the controller accepts NotFound, but not Forbidden.
+        rbac.rule("extensions", "deployments", _MANAGE),
+        rbac.rule("extensions", "ingresses", "create get list update delete"),
+        rbac.rule("monitoring.coreos.com", "servicemonitors", "get create delete"),
+    ]
+
+
+def _registry_secret(namespace: str, registry: Registry) -> KubeObject:
+    def docker_config(password: str) -> str:
+        login = {"username": registry.username, "password": password}
+        return json.dumps({"auths": {registry.url.rstrip("/") + "/": login}})
+
+    data = {".dockerconfigjson": SecretText(docker_config, (registry.password,))}
+    secret = workloads.secret(namespace, _REGISTRY, data, "kubernetes.io/dockerconfigjson")
+    return secret.but(origin=("registry",))
+
+
+def _runtime(language: str, runtime: Runtime) -> Body:
+    versions = []
+    for number, version in sorted(runtime.versions.items()):
+        images = [compact(phase="runtime", image=version.image, env=version.env)]
+        if version.install_image:
+            install = {"image": version.install_image, "command": version.install_command}
+            images.insert(0, {"phase": "installation", **install})
+        secrets = [{"imageSecret": name} for name in version.pull_secrets]
+        name = language + number.replace(".", "")
+        versions.append(compact(name=name, version=number, images=images, imagePullSecrets=secrets))
+    return {
+        "ID": language,
+        "depName": runtime.dependencies_file,
+        "fileNameSuffix": runtime.suffix,
+        "versions": versions,
+    }

@@ -1,0 +1,34 @@
+"""Who someone is to Kubernetes."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from tenantry.spec.base import Spec
+from tenantry.spec.names import Text, check_name
+
+
+def _account(text: str) -> str:
+    namespace, slash, name = text.partition("/")
+    if not slash or not name or "/" in name:
+        raise ValueError(f'"{text}" does not name a ServiceAccount; write "NAMESPACE/NAME"')
+    for part in (namespace, *name.split(".")):
+        check_name(part)
+    return text
+
+
+class Subjects(Spec):
+    groups: list[Text] = Field([], description="Groups, as the identity provider names them.")
+    users: list[Text] = Field([], description="Users, as the identity provider names them.")
+    service_accounts: list[Annotated[str, AfterValidator(_account)]] = Field(
+        [], description="ServiceAccounts, each as NAMESPACE/NAME."
+    )
+
+    def __bool__(self) -> bool:
+        return bool(self.groups or self.users or self.service_accounts)
+
+
+class Members(Subjects):
+    role: Text | None = Field(
+        None, description="The ClusterRole bound in each namespace. Default: admin, edit or view."
+    )

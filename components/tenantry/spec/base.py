@@ -1,0 +1,139 @@
+"""The base of every spec: frozen, camelCase, strict about keys, with errors in the user's terms."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from tenantry.errors import Problem, did_you_mean
+
+T = TypeVar("T")
+
+# Steps that pydantic adds to a path: for a bad key, and the tags of our unions.
+_MARKERS = ("[key]", "<word>", "<list>", "<map>", "<pin>", "<object>")
+_EXPECTED = {
+    "dict_type": "a map, written as key: value",
+    "model_type": "a map, written as key: value",
+    "list_type": "a list, written as [a, b]",
+    "tuple_type": "a list, written as [a, b]",
+    "string_type": "text; put it in quotes if it starts with { or [",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+@dataclass(frozen=True)
+class FileContext:
+    """What validation needs to know when the data comes from a stacks folder."""
+
+    operators: Mapping[str, Any] = field(default_factory=dict)
+    on_secret: Callable[[str], None] = lambda name: None
+
+
+def file_context(info: ValidationInfo) -> FileContext | None:
+    return info.context if isinstance(info.context, FileContext) else None
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+    # The fields, and keys of map fields, that were null: a namespace undoes its tenant's that way.
+    _nulls: frozenset[tuple[str, ...]] = frozenset()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _validate(
+        cls, data: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        problems: list[Problem] = []
+        nulls: set[tuple[str, ...]] = set()
+        if isinstance(data, dict):
+            names = _field_names(cls, python_names=not file_context(info))
+            for key, value in data.items():
+                if key not in names:
+                    remedy = did_you_mean(str(key), _field_names(cls, python_names=False))
+                    problems.append(Problem(f"unknown key; {remedy}", (key,)))
+                elif value is None:
+                    nulls.add((names[key],))
+                elif isinstance(value, dict):
+                    nulls.update((names[key], k) for k, v in value.items() if v is None)
+            data = {k: v for k, v in data.items() if k in names and v is not None}
+        try:
+            spec = handler(data)
+        except ValidationError as error:
+            problems += problems_of(error)
+        if problems:
+            raise invalid(problems)
+        if nulls:
+            spec._nulls = frozenset(nulls)
+        return spec
+
+
+@cache
+def _field_names(model: type[Spec], python_names: bool) -> dict[str, str]:
+    names = {info.alias or name: name for name, info in model.model_fields.items()}
+    return names | {name: name for name in model.model_fields if python_names}
+
+
+def invalid(problems: Iterable[Problem]) -> ValidationError:
+    """For a validator to raise several problems, each with a path below its own field."""
+    details = [
+        InitErrorDetails(
+            type=PydanticCustomError("invalid", "{message}", {"message": problem.message}),
+            loc=problem.path,
+            input=None,
+        )
+        for problem in problems
+    ]
+    return ValidationError.from_exception_data("spec", details, hide_input=True)
+
+
+def problems_of(error: ValidationError) -> list[Problem]:
+    return [
+        Problem(_message(detail), tuple(s for s in detail["loc"] if s not in _MARKERS))
+        for detail in error.errors(include_url=False)
+    ]
+
+
+def _message(detail: ErrorDetails) -> str:
+    # A value of the wrong shape is not echoed: it may be a secret in the wrong place.
+    match detail["type"]:
+        case "missing":
+            return "is required"
+        case "literal_error" if isinstance(detail["input"], str):
+            return f'"{detail["input"]}" is not allowed; use {detail["ctx"]["expected"]}'
+        case kind if kind in _EXPECTED:
+            return f"expected {_EXPECTED[kind]}"
+    return detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+
+def without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: value for key, value in data.items() if value is not None}
+    return data
+
+
+K = TypeVar("K")
+# A map whose entries a later layer can remove with null.
+Map = Annotated[dict[K, T], BeforeValidator(without_nulls)]

@@ -1,0 +1,60 @@
+"""What may open a connection to a tenant's pods, and what they may connect to."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from tenantry.spec.base import Map, Spec
+from tenantry.spec.names import Cidr, LabelKey, LabelValue, Name, Port, Text
+
+
+def _port(text: str) -> str:
+    match = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?(?:/(TCP|UDP|SCTP))?", text.upper(), re.ASCII)
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= 65535:
+        raise ValueError(f'"{text}" is not a port; write 443, "53/UDP" or "8000-8080"')
+    return text.upper()
+
+
+PortRange = Annotated[
+    str | int,
+    BeforeValidator(str),
+    AfterValidator(_port),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
+
+
+class Peer(Spec):
+    """The other end of a connection: a tenant, a namespace, or address ranges."""
+
+    tenant: Name | None = Field(None, description="All namespaces of this tenant.")
+    namespace: Name | None = Field(None, description="One namespace.")
+    cidrs: list[Cidr] = Field([], description="Address ranges outside the cluster.")
+    pod_labels: Map[LabelKey, LabelValue] = Field(
+        {}, description="Only the pods with these labels."
+    )
+    ports: list[PortRange] = Field([], description="Such as 443, 53/UDP or 8000-8080.")
+    all_ports: bool = Field(False, description="Every port, in place of `ports`.")
+    reason: Text | None = Field(None, description="Why. Needed to let another tenant in.")
+
+    @model_validator(mode="after")
+    def _one_end(self) -> Self:
+        if sum(map(bool, (self.tenant, self.namespace, self.cidrs))) != 1:
+            raise ValueError("give exactly one of tenant, namespace and cidrs")
+        if self.cidrs and self.pod_labels:
+            raise ValueError("podLabels go with tenant or namespace, not with cidrs")
+        if bool(self.ports) == self.all_ports:
+            raise ValueError("give either ports, such as [443], or allPorts: true")
+        return self
+
+
+class Network(Spec):
+    ingress: Map[Name, Peer] = Field({}, description="Who else may connect in, by a name of yours.")
+    egress: Map[Name, Peer] = Field({}, description="Where else pods may connect to, likewise.")
+
+
+class ApiServer(Spec):
+    """Where controllers reach the API server: its endpoints, not the `kubernetes` Service."""
+
+    cidrs: list[Cidr] = Field([], description="Default: any address, with a warning.")
+    port: Port | None = Field(None, description="Default: 443 and 6443.")

@@ -1,0 +1,101 @@
+"""What the files say about an operator: a tenant's use of it, and its cluster-wide half."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import (
+    Discriminator,
+    Field,
+    PlainValidator,
+    Tag,
+    ValidationError,
+    ValidationInfo,
+)
+
+from tenantry import catalog
+from tenantry.errors import Problem, did_you_mean
+from tenantry.spec.base import Map, Spec, file_context, invalid, problems_of, without_nulls
+from tenantry.spec.manifest import Manifest
+from tenantry.spec.names import Text
+
+_defined: dict[str, type["OperatorSpec"]] = {}
+
+
+class Pin(Spec):
+    url: str = Field(pattern=r"^https?://", description="Where to download the file.")
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$", description="The file's checksum.")
+
+
+def _pin_or_object(value: Any) -> str:
+    is_pin = isinstance(value, dict) and "kind" not in value
+    return "<pin>" if is_pin or isinstance(value, Pin) else "<object>"
+
+
+CrdFile = Annotated[
+    Annotated[Pin, Tag("<pin>")] | Annotated[Manifest, Tag("<object>")],
+    Discriminator(_pin_or_object),
+]
+CrdSource = Annotated[
+    Annotated[Literal["upstream", "open", "external"], Tag("<word>")]
+    | Annotated[list[CrdFile], Tag("<list>")],
+    Discriminator(lambda value: "<list>" if isinstance(value, list) else "<word>"),
+]
+
+
+class SharedSettings(Spec):
+    """An operator's cluster-wide half."""
+
+    crds: CrdSource | None = Field(
+        None, description="Default: upstream, or external where the controller is not ours."
+    )
+    adopt: bool = Field(False, description="Take over CRDs that someone else installed.")
+    waivers: Map[str, Text] = Field({}, description="CRD findings to accept, each with a reason.")
+
+
+class OperatorSpec(Spec):
+    """The data of `tenantry.Operator`, which adds what turns it into objects."""
+
+    operator: ClassVar[str]
+    shared_settings: ClassVar[type[SharedSettings]] = SharedSettings
+
+    def __init_subclass__(cls, register: bool = True, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if register and "operator" in vars(cls):
+            _defined[cls.operator] = cls
+
+
+def operator_named(name: str, info: ValidationInfo | None = None) -> type[OperatorSpec]:
+    files = file_context(info) if info else None
+    known = {**_defined, **(files.operators if files else {})}
+    found: type[OperatorSpec] | None = (
+        catalog.built_in(name) if name in catalog.BUILT_IN else known.get(name)
+    )
+    if found is None:
+        raise ValueError(f"unknown operator; {did_you_mean(name, {*catalog.BUILT_IN, *known})}")
+    return found
+
+
+def _by_operator(model_of: Callable[[type[OperatorSpec]], type[Spec]]) -> PlainValidator:
+    def validate(data: Any, info: ValidationInfo) -> dict[str, Spec]:
+        if not isinstance(data, dict):
+            raise ValueError("expected a map by operator, such as {kanister: {}}")
+        specs, problems = {}, []
+        for name, value in without_nulls(data).items():
+            try:
+                model = model_of(operator_named(name, info))
+                specs[name] = model.model_validate(value, context=info.context)
+            except ValidationError as error:
+                problems += [p._replace(path=(name, *p.path)) for p in problems_of(error)]
+            except ValueError as error:
+                problems.append(Problem(str(error), (name,)))
+        if problems:
+            raise invalid(problems)
+        return specs
+
+    return PlainValidator(validate, json_schema_input_type=dict[str, Any])
+
+
+Operators = Annotated[dict[str, OperatorSpec], _by_operator(lambda operator: operator)]
+SharedOperators = Annotated[
+    dict[str, SharedSettings], _by_operator(lambda operator: operator.shared_settings)
+]

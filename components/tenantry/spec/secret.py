@@ -1,0 +1,79 @@
+"""Stand-ins for secret values. Only the Pulumi layer ever sees what they stand for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
+
+from tenantry.spec.base import file_context
+
+
+class Secret:
+    """A value that must not be shown. Its `str` is a mask."""
+
+    def __str__(self) -> str:
+        return "<secret>"
+
+
+@dataclass(frozen=True)
+class SecretRef(Secret):
+    """A key of the stack's encrypted configuration."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"<secret {self.name}>"
+
+
+@dataclass(frozen=True, eq=False)
+class SecretInput(Secret):
+    """A string, or a Pulumi Input of one."""
+
+    value: Any = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class SecretText(Secret):
+    """Text that holds secrets, such as a config file: `build` gets the value of each part."""
+
+    build: Callable[..., str]
+    parts: tuple[Secret, ...]
+
+    def __str__(self) -> str:
+        return self.build(*map(str, self.parts))
+
+
+def to_secret(value: Any, info: ValidationInfo) -> Secret:
+    files = file_context(info)
+    if isinstance(value, Secret):
+        return value
+    if isinstance(value, dict) and list(value) == ["secret"]:
+        name = value["secret"]
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][-\w.]*", name, re.ASCII):
+            raise ValueError('name the secret with letters, digits, "-", "_" and "."')
+        if files:
+            files.on_secret(str(name))
+        return SecretRef(str(name))
+    if files or isinstance(value, dict | list | int | float | bytes):
+        raise ValueError(
+            "takes a secret: write {secret: NAME}, and store its value with "
+            "`pulumi config set --secret NAME`"
+        )
+    return SecretInput(value)
+
+
+SecretField = Annotated[
+    Any,
+    PlainValidator(to_secret),
+    WithJsonSchema(
+        {
+            "type": "object",
+            "properties": {"secret": {"type": "string"}},
+            "required": ["secret"],
+            "additionalProperties": False,
+        }
+    ),
+]
+"""A field that takes `{secret: NAME}` or, in Python, a string or Input. It holds a `Secret`."""

@@ -1,0 +1,15 @@
+tenantDefaults:
+  labels: {environment: production}
+  quota: {requests.cpu: 16, requests.memory: 32Gi}
+  viewers: {groups: [on-call]}
+
+locked: [tenantDefaults.labels.environment]
+
+tenants:
+  functions:
+    operators:
+      kubeless:
+        kafka: {brokers: ["kafka.messaging:9092"]}
+    network:
+      egress:
+        kafka: {namespace: messaging, ports: [9092]}
