@@ -51,6 +51,7 @@ class Client:
 
         configuration.connection_pool_maxsize = CONNECTIONS
         self.label = label
+        self.server: str = configuration.host
         self._configuration = configuration
         self._pool = RESTClientObject(configuration).pool_manager
         self._resources: dict[str, dict[str, Resource]] = {}
@@ -98,7 +99,7 @@ class Client:
         sent.setdefault("Content-Type", "application/json")
         for auth in self._configuration.auth_settings().values():
             sent[auth["key"]] = auth["value"]
-        url = self._configuration.host + path + (f"?{urlencode(query)}" if query else "")
+        url = self.server + path + (f"?{urlencode(query)}" if query else "")
         content = None if body is None else json.dumps(body)
         try:
             response = self._pool.request(
@@ -107,7 +108,7 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", None) or error
             raise Refusal(
-                f"cannot reach the cluster of {self.label} at {self._configuration.host}: "
+                f"cannot reach the cluster of {self.label} at {self.server}: "
                 f"{cause.__cause__ or cause}; check the connection and try again"
             ) from None
         is_json = "json" in response.headers.get("Content-Type", "")

@@ -9,7 +9,16 @@ from tenantry.objects.addons import addon_objects
 from tenantry.objects.admission import shared_policies
 from tenantry.objects.crds import Fetch, defined_kind
 from tenantry.objects.kinds import CLUSTER_SCOPED, dig, is_crd, is_workload
-from tenantry.objects.model import MANAGED_BY, MANAGER, Key, KubeObject, key_of, with_metadata
+from tenantry.objects.limits import limit_problems
+from tenantry.objects.model import (
+    DECOMMISSION,
+    MANAGED_BY,
+    MANAGER,
+    Key,
+    KubeObject,
+    key_of,
+    with_metadata,
+)
 from tenantry.objects.operator import Operator, Use
 from tenantry.objects.order import in_apply_order
 from tenantry.objects.shared import shared_half
@@ -59,7 +68,13 @@ def render_cluster(
             objects += shared_half(operator, settings, own, fetch, problems)
             problems += operator.conflicts(uses)
 
+    if spec.decommission:
+        mark: dict[str, str] = {DECOMMISSION: spec.decommission}
+        objects = [
+            o if o.tenant else o.but(body=with_metadata(o.body, None, mark)) for o in objects
+        ]
     problems += _duplicates(objects)
+    problems += limit_problems(spec, objects)
     if problems:
         raise BadInput(problems)
     if not spec.api_server.cidrs and any(o.operator and is_workload(o.key) for o in objects):

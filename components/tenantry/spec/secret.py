@@ -9,6 +9,9 @@ from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from tenantry.spec.base import file_context
 
+# In a project named tenantry, these share their configuration keys with secrets.
+_SETTINGS = ("cluster", "scope", "platform", "clusterId", "takeOverFrom")
+
 
 class Secret:
     """A value that must not be shown. Its `str` is a mask."""
@@ -53,6 +56,8 @@ def to_secret(value: Any, info: ValidationInfo) -> Secret:
         name = value["secret"]
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][-\w.]*", name, re.ASCII):
             raise ValueError('name the secret with letters, digits, "-", "_" and "."')
+        if name in _SETTINGS:
+            raise ValueError(f'"{name}" is a setting of the stack; name the secret otherwise')
         if files:
             files.on_secret(str(name))
         return SecretRef(str(name))

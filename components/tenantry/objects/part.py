@@ -1,0 +1,52 @@
+"""The share of a cluster that one stack, or one component, deploys."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tenantry.errors import BadInput, did_you_mean
+from tenantry.objects.cluster import Rendering
+from tenantry.objects.model import Key, KubeObject
+from tenantry.objects.operator import Use
+from tenantry.spec.names import SHARED
+
+
+@dataclass(frozen=True)
+class Part:
+    rendering: Rendering
+    shared: bool
+    tenants: Collection[str]
+    controllers_only: bool = False
+    """Leaves the tenants' namespaces, and all that no operator made, to someone else."""
+
+    @cached_property
+    def objects(self) -> Sequence[KubeObject]:
+        return [obj for obj in self.rendering.objects if self._includes(obj)]
+
+    @cached_property
+    def keys(self) -> frozenset[Key]:
+        return frozenset(obj.key for obj in self.objects)
+
+    @cached_property
+    def uses(self) -> Sequence[Use]:
+        return [use for use in self.rendering.uses if use.site.tenant in self.tenants]
+
+    def _includes(self, obj: KubeObject) -> bool:
+        if obj.tenant is None:
+            return self.shared
+        return obj.tenant in self.tenants and bool(obj.operator or not self.controllers_only)
+
+
+def scoped(rendering: Rendering, scope: Collection[str] | None) -> Part:
+    """`scope` lists tenants, and `shared`. A tenant that does not run here is skipped."""
+    tenants = rendering.spec.tenants.keys()
+    if scope is None:
+        return Part(rendering, True, tenants)
+    return Part(rendering, SHARED in scope, tenants & set(scope))
+
+
+def check_scope(scope: Collection[str], tenants: Collection[str]) -> None:
+    for name in scope:
+        if name != SHARED and name not in tenants:
+            remedy = did_you_mean(name, [SHARED, *tenants])
+            raise BadInput(f'the scope names "{name}", which is not a tenant; {remedy}')

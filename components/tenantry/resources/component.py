@@ -1,0 +1,168 @@
+"""What every component does: judge its objects, ask the cluster, and only then register them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import ClassVar, Self, TypeVar
+
+import pulumi
+
+from tenantry.checks.judge import Finding, judge
+from tenantry.errors import BadInput, Problem, Refusal
+from tenantry.live.client import Client
+from tenantry.live.preflight import preflight
+from tenantry.live.preflight.plan import Plan, Preflight
+from tenantry.objects.model import Key, KubeObject
+from tenantry.objects.operator import Use
+from tenantry.objects.part import Part
+from tenantry.resources import engine, identity, secrets
+from tenantry.resources.protection import Protection
+from tenantry.resources.provider import client_like
+from tenantry.resources.registrar import Registrar
+
+T = TypeVar("T")
+Locate = Callable[[Iterable[Problem]], list[Problem]]
+
+
+class Component(pulumi.ComponentResource):
+    _TYPE: ClassVar[str]
+
+    _objects: Sequence[KubeObject]
+    _children: Sequence["Component"]
+    _registry: engine.Registry
+
+    @property
+    def resources(self) -> Mapping[str, pulumi.CustomResource]:
+        """Every object below this component, by kind and name: `ConfigMap shop/settings`."""
+        return {str(obj.key): self._registry.resources[obj.key] for obj in self._objects}
+
+    def _open(self, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        pulumi.ComponentResource.__init__(self, self._TYPE, name, None, opts)
+
+    def _passed_provider(self) -> pulumi.ProviderResource | None:
+        return self.get_provider("kubernetes:core/v1:Namespace")
+
+    def _deploy_alone(self, part: Part, urn_prefix: str, whole_tenants: bool = False) -> None:
+        plan = new_plan(part, urn_prefix, whole_stack=False, whole_tenants=whole_tenants)
+        prove(plan, list)
+        report = ask(client_like(self._passed_provider()), plan, urn_prefix, list)
+        self._register(plan, report, self._passed_provider(), urn_prefix)
+
+    def _register(
+        self,
+        plan: Plan,
+        report: Preflight | None,
+        provider: pulumi.ProviderResource | None,
+        urn_prefix: str,
+        whole_cluster: bool = False,
+    ) -> None:
+        inventory = report.inventory if report else None
+        registrar = Registrar(
+            part=plan.part,
+            root=self,
+            root_type=self._TYPE,
+            provider=provider,
+            registry=engine.registry(urn_prefix),
+            urn_prefix=urn_prefix,
+            protection=Protection(plan, inventory, whole_cluster),
+            inventory=inventory,
+            sandbox=bool(report and report.sandbox),
+        )
+        parents: dict[Key, pulumi.Resource] = {}
+        self._grow(registrar, plan.part.objects, plan.part.uses, parents)
+        registrar.register(lambda obj: parents[obj.key])
+        self._close(registrar)
+
+    def _grow(
+        self,
+        registrar: Registrar,
+        objects: Sequence[KubeObject],
+        uses: Sequence[Use],
+        parents: dict[Key, pulumi.Resource],
+    ) -> None:
+        """Makes the components below this one. Each object's parent is the lowest that has it."""
+        self._objects, self._registry = objects, registrar.registry
+        parents.update(dict.fromkeys((obj.key for obj in objects), self))
+        children = []
+        for child, own_objects, own_uses in self._divide(registrar, uses):
+            child._grow(registrar, own_objects, own_uses, parents)
+            children.append(child)
+        self._children = children
+
+    def _divide(
+        self, registrar: Registrar, uses: Sequence[Use]
+    ) -> Iterable[tuple["Component", Sequence[KubeObject], Sequence[Use]]]:
+        return ()
+
+    def _close(self, registrar: Registrar) -> None:
+        for child in self._children:
+            child._close(registrar)
+        self.register_outputs({})
+
+    @classmethod
+    def _below(cls, parent: "Component", name: str) -> Self:
+        """One whose objects its parent has rendered and checked already."""
+        child = cls.__new__(cls)
+        child._open(name, pulumi.ResourceOptions(parent=parent))
+        return child
+
+    def _when_created(self, value: T, objects: Iterable[KubeObject]) -> pulumi.Output[T]:
+        """Known in a preview, and makes whatever uses it depend on the objects."""
+        urns = [self._registry.resources[obj.key].urn for obj in objects]
+        return pulumi.Output.all(*urns).apply(lambda _: value)
+
+
+def new_plan(part: Part, urn_prefix: str, whole_stack: bool, whole_tenants: bool = True) -> Plan:
+    stacks = {engine.stack_stamp(), *filter(None, [engine.setting("takeOverFrom")])}
+    declared = dict(engine.registry(urn_prefix).objects)
+    return Plan(part, stacks, whole_stack, whole_tenants, declared)
+
+
+def prove(plan: Plan, locate: Locate) -> None:
+    """Everything that can be judged without the cluster."""
+    problems = []
+    for obj in plan.part.objects:
+        if obj.key in plan.declared:
+            remedy = "drop one or, for another cluster, pass a `urn_prefix`"
+            problems.append(Problem(f"{obj.key} is declared twice; {remedy}", obj.origin))
+        for name in secrets.references(obj.body) if obj.key.kind == "Secret" else ():
+            if message := secrets.config_problem(name):
+                problems.append(Problem(message, obj.origin))
+    if problems:
+        raise BadInput(locate(problems))
+
+    rendering = plan.part.rendering
+    verdict = judge(rendering)
+    if verdict.findings:
+        raise Refusal("\n".join(_told(finding, locate) for finding in verdict.findings))
+    engine.warn(locate(w for w in rendering.warnings if _concerns(plan.part, w)))
+    declared = [e.summary for e in verdict.exceptions if _concerns(plan.part, e.summary)]
+    engine.inform("Declared exceptions to isolation:", locate(declared))
+
+
+def ask(client: Client | None, plan: Plan, urn_prefix: str, locate: Locate) -> Preflight | None:
+    if client is None:
+        pulumi.log.info("There is no cluster to ask yet, so only the offline checks have run.")
+        return None
+    report = preflight(client, plan)
+    if report.refusals:
+        identity.explain_by_cluster(report.cluster_id, client.label, urn_prefix)
+        raise Refusal([*locate(report.refusals), Problem("Nothing was changed.")])
+    identity.hold_to_cluster(report.cluster_id, client.label, urn_prefix)
+    engine.warn(locate(report.notices))
+    return report
+
+
+def _concerns(part: Part, problem: Problem) -> bool:
+    return problem.path[:1] != ("tenants",) or problem.path[1] in part.tenants
+
+
+def _told(finding: Finding, locate: Locate) -> str:
+    return "\n    ".join(map(str, locate([finding.summary, *finding.chain])))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], str | None]) -> dict[str, list[T]]:
+    """Leaves out the items that have no key."""
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        if name := key(item):
+            groups.setdefault(name, []).append(item)
+    return groups

@@ -1,0 +1,60 @@
+"""What Pulumi may delete. `pulumi destroy` runs no program, so all of this is kept in state."""
+
+from typing import NamedTuple
+
+from tenantry.live.inventory import Inventory
+from tenantry.live.preflight.plan import Plan
+from tenantry.objects.kinds import holds_data, is_crd
+from tenantry.objects.model import DECOMMISSION, KubeObject, namespace_key
+from tenantry.objects.namespace import FOUNDATION
+from tenantry.objects.network import DEFAULT_DENY
+
+# A namespace's guard is made last, so a first deploy that fails leaves none. These are never
+# replaced or dropped while their namespace stays, so they can be protected themselves.
+_PERMANENT = {
+    ("ResourceQuota", FOUNDATION),
+    ("LimitRange", FOUNDATION),
+    ("NetworkPolicy", DEFAULT_DENY),
+}
+
+
+class Fate(NamedTuple):
+    """None leaves an option to be inherited from the component."""
+
+    protect: bool | None = None
+    retain: bool | None = None
+
+
+class Protection:
+    def __init__(self, plan: Plan, inventory: Inventory | None, whole_cluster: bool) -> None:
+        spec = plan.part.rendering.spec
+        self._marks = {
+            obj.home: obj.annotations.get(DECOMMISSION)
+            for obj in plan.part.rendering.objects
+            if obj.key == namespace_key(obj.home)
+        }
+        # Other stacks' tenants rely on the shared half too, and so do those that were kept.
+        others = [
+            live.mark
+            for live in inventory or ()
+            if live.key.kind == "Namespace" and live.tenant and live.key.name not in self._marks
+        ]
+        marks = {*self._marks.values(), *others}
+        may_go = (whole_cluster or spec.decommission is not None) and None not in marks
+        self.guards_shared = not (may_go or spec.decommission == "keep")
+        self._keeps_shared = may_go and "keep" in marks
+
+    def guards(self, namespace: str) -> bool:
+        return self._marks[namespace] is None
+
+    def fate(self, obj: KubeObject) -> Fate:
+        mark = obj.annotations.get(DECOMMISSION)
+        # Deleting a CRD deletes every tenant's objects of it, and `destroy` cannot look first.
+        if mark == "keep" or is_crd(obj.key):
+            return Fate(retain=True)
+        if not obj.tenant:
+            return Fate(retain=(holds_data(obj.key) and not mark) or self._keeps_shared or None)
+        if holds_data(obj.key):
+            return Fate(protect=not mark or None)
+        is_permanent = (obj.key.kind, obj.key.name) in _PERMANENT
+        return Fate(protect=(is_permanent and self.guards(obj.home)) or None)

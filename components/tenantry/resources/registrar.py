@@ -1,0 +1,123 @@
+"""Registers rendered objects: one Pulumi resource for each, in the order that they need."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+
+from tenantry.live.inventory import Inventory
+from tenantry.objects.crds import defined_kind
+from tenantry.objects.kinds import is_crd, is_custom, is_workload
+from tenantry.objects.model import MANAGER, STACK, Body, Key, KubeObject, with_metadata
+from tenantry.objects.part import Part
+from tenantry.resources import urns
+from tenantry.resources.engine import Registry, stack_stamp
+from tenantry.resources.protection import Protection
+from tenantry.resources.secrets import secret_data, with_secrets
+
+_WAIT_FOR_PODS = {
+    ("", "Service"),
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+    ("networking.k8s.io", "Ingress"),
+}
+
+
+@dataclass
+class Registrar:
+    part: Part
+    root: pulumi.Resource
+    root_type: str
+    provider: pulumi.ProviderResource | None
+    registry: Registry
+    urn_prefix: str
+    protection: Protection
+    inventory: Inventory | None
+    sandbox: bool
+
+    def register(self, parent_of: Callable[[KubeObject], pulumi.Resource]) -> None:
+        resources = self.registry.resources
+        earlier_crds = {
+            defined_kind(obj.body): key for key, obj in self.registry.objects.items() if is_crd(key)
+        }
+        quick: dict[Key, pulumi.CustomResource] = {}
+        quick_done: asyncio.Future[Any] | None = None
+        for obj in self.part.objects:
+            keys = [*self.part.rendering.needs[obj.key], earlier_crds.get(obj.key[:2])]
+            needed = [resources[key] for key in dict.fromkeys(keys) if key and key in resources]
+            depends_on: Any = needed
+            if is_crd(obj.key):
+                # Each step rewrites the whole state, and CRDs are most of it. So they wait for
+                # the small objects, without recording a dependency on each.
+                quick_done = quick_done or asyncio.gather(*(r.urn.future() for r in quick.values()))
+                depends_on = pulumi.Output.from_input(_once(quick_done, needed))
+            self.registry.objects[obj.key] = obj
+            resources[obj.key] = self._resource(obj, parent_of(obj), depends_on)
+            is_next = all(key in quick or key not in self.part.keys for key in keys)
+            if quick_done is None and is_next and not _waits_for_pods(obj.key):
+                quick[obj.key] = resources[obj.key]
+
+    def guard(self, name: str, parent: pulumi.Resource, keys: Iterable[Key], protect: bool) -> None:
+        """Pulumi deletes dependents first, so while this is protected, all it depends on stays.
+
+        Unlike `protect` on each object, it lets a deploy replace or drop one of them.
+        """
+        options = pulumi.ResourceOptions(
+            parent=parent,
+            protect=protect or None,
+            depends_on=[self.registry.resources[key] for key in keys],
+        )
+        pulumi.ComponentResource(urns.GUARD, self.urn_prefix + name, None, options)
+
+    def _resource(
+        self, obj: KubeObject, parent: pulumi.Resource, depends_on: Any
+    ) -> pulumi.CustomResource:
+        name = self.urn_prefix + obj.key.qualified_name
+        fate = self.protection.fate(obj)
+        options = pulumi.ResourceOptions(
+            parent=parent,
+            provider=self.provider,
+            depends_on=depends_on,
+            protect=fate.protect,
+            retain_on_delete=fate.retain,
+        )
+        if self.inventory:
+            former = urns.former_urns(obj, name, self.root, self.root_type, self.inventory)
+            options.aliases = former or None
+        token = urns.type_token(obj.body["apiVersion"], obj.key.kind)
+        return pulumi.CustomResource(token, name, self._inputs(obj), options)
+
+    def _inputs(self, obj: KubeObject) -> Body:
+        annotations = {
+            STACK: stack_stamp(),
+            # One fixed manager, so that a run that lost its state leaves no co-owner behind.
+            "pulumi.com/patchFieldManager": MANAGER,
+            # Preflight has settled whose object it is, so a hand edit must not block a deploy.
+            "pulumi.com/patchForce": "true",
+        }
+        if is_crd(obj.key):
+            annotations["pulumi.com/waitFor"] = "condition=Established"
+        elif is_custom(obj.key):
+            # Its controller takes down what it owns, in an order that the garbage collector lacks.
+            annotations["pulumi.com/deletionPropagationPolicy"] = "background"
+        elif self.sandbox and _waits_for_pods(obj.key):
+            annotations["pulumi.com/skipAwait"] = "true"
+        body = with_metadata(obj.body, annotations=annotations)
+        if obj.key[:2] == ("", "Secret"):
+            data = secret_data(body)
+            body = {field: value for field, value in body.items() if field != "stringData"}
+            return body | ({"data": data} if data else {})
+        return body if is_crd(obj.key) else dict(with_secrets(body, self.registry))
+
+
+def _waits_for_pods(key: Key) -> bool:
+    return is_workload(key) or key[:2] in _WAIT_FOR_PODS
+
+
+async def _once(
+    done: asyncio.Future[Any], resources: list[pulumi.CustomResource]
+) -> list[pulumi.CustomResource]:
+    await done
+    return resources
