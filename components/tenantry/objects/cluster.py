@@ -67,6 +67,7 @@ def render_cluster(
             settings = spec.operators.get(name) or operator.shared_settings()
             objects += shared_half(operator, settings, own, fetch, problems)
             problems += operator.conflicts(uses)
+            problems += operator.clashes(objects)
 
     if spec.decommission:
         mark: dict[str, str] = {DECOMMISSION: spec.decommission}

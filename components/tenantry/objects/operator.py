@@ -101,6 +101,11 @@ class Operator(OperatorSpec):
         """Faults between copies. `uses` has every operator's, and paths start at the cluster."""
         return ()
 
+    @classmethod
+    def clashes(cls, objects: Sequence[KubeObject]) -> Iterable[Problem]:
+        """Faults with anything else in the cluster, such as an add-on or a tenant's manifest."""
+        return ()
+
     # The per-namespace half.
 
     def placements(self, own: str, namespaces: Sequence[str]) -> Sequence[str]:

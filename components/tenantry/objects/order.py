@@ -51,8 +51,11 @@ class _Index:
         self.crds_of: dict[str, list[Key]] = {}
         self.support: dict[tuple[str, str], list[Key]] = {}
         self.controllers: dict[tuple[str, str], list[Key]] = {}
+        self.cluster_wide: dict[tuple[str, str], list[Key]] = {}
         for obj in objects:
             key, owner = obj.key, _owner(obj)
+            if obj.home and is_custom(key) and not key.namespace:
+                self.cluster_wide.setdefault((obj.home, key.group), []).append(key)
             if is_crd(key):
                 self.crd_of_kind[defined_kind(obj.body)] = key
                 self.crds_of.setdefault(owner[1], []).append(key)
@@ -88,6 +91,8 @@ class _Index:
         crd = self.crd_of_kind.get(obj.key[:2])
         if crd:
             yield crd
+        # A namespace's Kargo Project or cloud identity comes before the objects that rely on it.
+        yield from self.cluster_wide.get((obj.key.namespace, obj.key.group), ())
         if obj.key in self.before_workloads:
             return
         yield from self.support.get(owner, ())

@@ -15,7 +15,8 @@ from tenantry.spec.operator import CrdSource, SharedSettings
 def crd_source(settings: SharedSettings, uses: Sequence[Use]) -> CrdSource:
     if settings.crds is not None:
         return settings.crds
-    ours = [use for use in uses if not use.operator.shared_controllers()]
+    needing = [use.operator for use in uses if use.operator.needed_crds()]
+    ours = [operator for operator in needing if not operator.shared_controllers()]
     return "upstream" if ours or not uses else "external"
 
 
