@@ -1,27 +1,22 @@
-"""Every check of a rendered cluster that needs no API server."""
+"""Every check of a rendered cluster that needs no API server.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+To print a verdict: `verdict.located(cluster.tree.place_of)`, then `str` of each finding in
+`capped(verdict.findings)`, and the `headline` of each exception.
+"""
 
-from tenantry.errors import Problem
+from tenantry.checks.isolation.access import prove_access
+from tenantry.checks.isolation.findings import Edge, Finding, Verdict, capped
+from tenantry.checks.isolation.ledger import Ledger
+from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.objects.cluster import Rendering
 
-
-@dataclass(frozen=True)
-class Finding:
-    """Something that a tenant can do, and the chain of steps by which it can."""
-
-    summary: Problem
-    chain: Sequence[Problem] = ()
-
-
-@dataclass(frozen=True)
-class Verdict:
-    findings: Sequence[Finding] = ()
-    """These stop a deploy."""
-    exceptions: Sequence[Finding] = ()
-    """These were declared with a reason, and stay visible."""
+__all__ = ["Edge", "Finding", "Verdict", "capped", "judge"]
 
 
 def judge(rendering: Rendering) -> Verdict:
-    return Verdict()
+    tenancy = Tenancy(rendering.spec)
+    ledger = Ledger(tenancy)
+    prove_access(rendering.objects, tenancy, ledger, live=False)
+    for problem in tenancy.unused():
+        ledger.warn(problem)
+    return ledger.verdict()

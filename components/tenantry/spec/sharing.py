@@ -1,8 +1,40 @@
-"""Access that a tenant gives to others on purpose."""
+"""A deliberate exception to the isolation rule. It grants nothing: it lets a grant pass `check`."""
 
-from tenantry.spec.base import Spec
-from tenantry.spec.names import Text
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from tenantry.spec.access import Subjects
+from tenantry.spec.names import Name, Text
+
+Risk = Literal["privilegedPods", "endpoints", "externalRole"]
 
 
-class Sharing(Spec):
-    reason: Text
+class Sharing(Subjects):
+    """Says one thing: a guest holds a role here, an add-on lends one, or a risk is accepted."""
+
+    tenant: Name | None = Field(None, description="Another tenant that may hold `role` here.")
+    addon: Name | None = Field(
+        None, description="An add-on that may grant `role` to this tenant, outside its namespaces."
+    )
+    accept: Risk | None = Field(None, description="A risk to other tenants that is accepted here.")
+    role: Text | None = Field(None, description="The one Role or ClusterRole that this covers.")
+    reason: Text = Field(description="Why. `check` shows it.")
+
+    def __bool__(self) -> bool:
+        return True
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        guests = self.groups or self.users or self.service_accounts
+        if sum(map(bool, (guests, self.tenant, self.addon, self.accept))) != 1:
+            raise ValueError(
+                "give exactly one of tenant, addon, accept and guests "
+                "(groups, users or serviceAccounts)"
+            )
+        needs_role = self.accept in (None, "externalRole")
+        if needs_role and not self.role:
+            raise ValueError("name the role that this covers, as in role: view")
+        if self.role and not needs_role:
+            raise ValueError(f"role does not go with accept: {self.accept}; remove it")
+        return self

@@ -1,0 +1,214 @@
+"""Decides requests as Kubernetes' RBAC authorizer does, and says which binding and rule did it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from tenantry.checks.isolation.built_in import built_in_objects
+from tenantry.checks.isolation.shapes import maps, selector, selects, text, texts
+from tenantry.objects.kinds import RBAC, dig
+from tenantry.objects.model import Key, KubeObject
+
+ACCOUNT_PREFIX = "system:serviceaccount:"
+ACCOUNTS = "system:serviceaccounts"
+AUTHENTICATED = "system:authenticated"
+
+
+class Subject(NamedTuple):
+    """A user or a group. A ServiceAccount is the user that it signs in as."""
+
+    kind: str
+    name: str
+
+    @classmethod
+    def account(cls, namespace: str, name: str) -> "Subject":
+        return cls("User", f"{ACCOUNT_PREFIX}{namespace}:{name}")
+
+    @property
+    def namespace(self) -> str:
+        """For a ServiceAccount, or the group of one namespace's accounts: that namespace."""
+        prefix = ACCOUNT_PREFIX if self.kind == "User" else f"{ACCOUNTS}:"
+        return self.name[len(prefix) :].partition(":")[0] if self.name.startswith(prefix) else ""
+
+    def __str__(self) -> str:
+        if self.kind == "User" and self.namespace:
+            return "ServiceAccount " + self.name.removeprefix(ACCOUNT_PREFIX).replace(":", "/", 1)
+        return f'{self.kind.lower()} "{self.name}"'
+
+
+class Request(NamedTuple):
+    """`resource` may name a subresource, as in pods/exec. With a `url`, only the verb counts."""
+
+    verb: str
+    group: str = ""
+    resource: str = ""
+    namespace: str = ""
+    name: str = ""
+    url: str = ""
+
+
+class Rule(NamedTuple):
+    verbs: tuple[str, ...]
+    groups: tuple[str, ...]
+    resources: tuple[str, ...]
+    names: tuple[str, ...]
+    urls: tuple[str, ...]
+    role: KubeObject
+    """Where it is written: for an aggregated role, the role that it came from."""
+    position: int
+
+    def has_verb(self, verb: str) -> bool:
+        return verb in self.verbs or "*" in self.verbs
+
+    def has_resource(self, group: str, resource: str) -> bool:
+        if group not in self.groups and "*" not in self.groups:
+            return False
+        if resource in self.resources or "*" in self.resources:
+            return True
+        subresource = resource.partition("/")[2]
+        return bool(subresource) and f"*/{subresource}" in self.resources
+
+    def has_name(self, name: str) -> bool:
+        return not self.names or name in self.names
+
+    def has_url(self, url: str) -> bool:
+        return any(
+            url == own or (own.endswith("*") and url.startswith(own.rstrip("*")))
+            for own in self.urls
+        )
+
+    def allows(self, request: Request) -> bool:
+        if not self.has_verb(request.verb):
+            return False
+        if request.url:
+            return self.has_url(request.url)
+        return self.has_resource(request.group, request.resource) and self.has_name(request.name)
+
+
+class Grant(NamedTuple):
+    """One subject of one binding."""
+
+    subject: Subject
+    role: Key
+    binding: KubeObject
+    position: int
+
+    @property
+    def namespace(self) -> str:
+        """Empty if it holds cluster-wide."""
+        return self.binding.key.namespace
+
+
+def role_key(name: str, namespace: str = "") -> Key:
+    return Key(RBAC, "Role" if namespace else "ClusterRole", namespace, name)
+
+
+def is_binding(key: Key) -> bool:
+    return key.group == RBAC and key.kind in ("RoleBinding", "ClusterRoleBinding")
+
+
+def bound_role(binding: KubeObject) -> Key:
+    is_local = dig(binding.body, "roleRef", "kind") == "Role"
+    name = text(dig(binding.body, "roleRef", "name"))
+    return role_key(name, binding.key.namespace if is_local else "")
+
+
+def grants_in(binding: KubeObject) -> Iterator[Grant]:
+    role = bound_role(binding)
+    for position, entry in maps(binding.body.get("subjects")):
+        kind, name = entry.get("kind"), text(entry.get("name"))
+        namespace = text(entry.get("namespace")) or binding.key.namespace
+        if kind in ("User", "Group"):
+            yield Grant(Subject(kind, name), role, binding, position)
+        elif kind == "ServiceAccount" and namespace:
+            yield Grant(Subject.account(namespace, name), role, binding, position)
+
+
+def rules_in(role: KubeObject) -> Iterator[Rule]:
+    for position, entry in maps(role.body.get("rules")):
+        yield Rule(
+            texts(entry.get("verbs")),
+            texts(entry.get("apiGroups")),
+            texts(entry.get("resources")),
+            texts(entry.get("resourceNames")),
+            texts(entry.get("nonResourceURLs")),
+            role,
+            position,
+        )
+
+
+def identity(user: str, groups: Iterable[str] = ()) -> list[Subject]:
+    """A user, with the groups that signing in adds."""
+    subject = Subject("User", user)
+    names = [*groups, "system:unauthenticated" if user == "system:anonymous" else AUTHENTICATED]
+    if subject.namespace:
+        names += [ACCOUNTS, f"{ACCOUNTS}:{subject.namespace}"]
+    return [subject, *(Subject("Group", name) for name in names)]
+
+
+class Authorizer:
+    def __init__(self, objects: Iterable[KubeObject], live: bool = False) -> None:
+        """`live` objects are all that a cluster has, so the built-in ones are not added."""
+        self.grants: list[Grant] = []
+        self._by_subject: dict[Subject, list[Grant]] = defaultdict(list)
+        self._by_account_namespace: dict[str, list[Grant]] = defaultdict(list)
+        # The API server puts back what a manifest takes from a built-in role, so both count.
+        self._roles: dict[Key, list[KubeObject]] = defaultdict(list)
+        self._cluster_roles: list[KubeObject] = []
+        self._rules: dict[Key, list[Rule]] = {}
+        for obj in (*objects, *(() if live else built_in_objects())):
+            if is_binding(obj.key):
+                self.grants += grants_in(obj)
+            elif obj.key.group == RBAC:
+                self._roles[obj.key].append(obj)
+                if obj.key.kind == "ClusterRole":
+                    self._cluster_roles.append(obj)
+        for grant in self.grants:
+            self._by_subject[grant.subject].append(grant)
+            self._by_account_namespace[grant.subject.namespace].append(grant)
+
+    def grants_to(self, subject: Subject) -> Sequence[Grant]:
+        return self._by_subject.get(subject, ())
+
+    def grants_to_accounts(self, namespace: str) -> Sequence[Grant]:
+        """To any ServiceAccount of the namespace, whether or not it exists yet."""
+        return self._by_account_namespace.get(namespace, ())
+
+    def knows(self, role: Key) -> bool:
+        return role in self._roles
+
+    def rules(self, role: Key) -> Sequence[Rule]:
+        if role not in self._rules:
+            sources = list(self._roles.get(role, ()))
+            seen = set(map(id, sources))
+            for source in sources:
+                for part in self._aggregated_by(source):
+                    if id(part) not in seen:
+                        seen.add(id(part))
+                        sources.append(part)
+            # A live aggregated role repeats its parts' rules, and a chain should name the part.
+            sources.sort(key=lambda source: "aggregationRule" in source.body)
+            unique: dict[object, Rule] = {}
+            for source in sources:
+                for rule in rules_in(source):
+                    unique.setdefault(rule[:5], rule)
+            self._rules[role] = list(unique.values())
+        return self._rules[role]
+
+    def allows(self, subjects: Sequence[Subject], request: Request) -> bool:
+        if Subject("Group", "system:masters") in subjects:
+            return True
+        scopes = ("",) if request.url else ("", request.namespace)
+        for subject in subjects:
+            for grant in self.grants_to(subject):
+                rules = self.rules(grant.role) if grant.namespace in scopes else ()
+                if any(rule.allows(request) for rule in rules):
+                    return True
+        return False
+
+    def _aggregated_by(self, role: KubeObject) -> Iterator[KubeObject]:
+        for _, entry in maps(dig(role.body, "aggregationRule", "clusterRoleSelectors")):
+            wanted = selector(entry)
+            for other in self._cluster_roles:
+                if selects(wanted, {key: text(value) for key, value in other.labels.items()}):
+                    yield other

@@ -1,0 +1,72 @@
+"""Collects what the proof finds, each thing once."""
+
+from typing import Literal
+
+from tenantry.checks.isolation.findings import Edge, Finding, Verdict
+from tenantry.checks.isolation.tenancy import Declaration, Tenancy
+from tenantry.errors import Problem
+
+Chain = tuple[Problem, ...]
+
+_RISKS = {
+    "privilegedPods": ("privileged-pods", "use podSecurity: baseline"),
+    "endpoints": ("endpoints", "use a Service with a selector"),
+}
+
+
+class Ledger:
+    def __init__(self, tenancy: Tenancy) -> None:
+        self._tenancy = tenancy
+        self._findings: dict[Problem, Finding] = {}
+        self._exceptions: dict[Problem, Finding] = {}
+        self._warnings: dict[Problem, None] = {}
+        self._edges: dict[Edge, None] = {}
+
+    def refuse(
+        self, kind: str, tenant: str, message: str, chain: Chain, remedy: str, *, at: Problem
+    ) -> None:
+        """`at` is the step to change."""
+        summary = Problem(message, at.path)
+        self._findings.setdefault(summary, Finding(summary, chain, kind, tenant, remedy))
+
+    def allow(
+        self, kind: str, tenant: str, message: str, chain: Chain, declaration: Declaration
+    ) -> None:
+        summary = Problem(message, declaration.path)
+        exception = Finding(summary, chain, kind, tenant, reason=declaration.reason)
+        self._exceptions.setdefault(summary, exception)
+
+    def risk(
+        self,
+        risk: Literal["privilegedPods", "endpoints"],
+        tenant: str,
+        namespace: str,
+        message: str,
+        chain: Chain,
+        at: Problem,
+    ) -> None:
+        """A finding, unless the namespace's `sharing` accepts it."""
+        kind, remedy = _RISKS[risk]
+        if declaration := self._tenancy.accepted(namespace, risk):
+            self.allow(kind, tenant, message, chain, declaration)
+            return
+        if owner := self._tenancy.owner.get(namespace):
+            remedy += f", or declare it in {owner}'s sharing: {{accept: {risk}, reason: ...}}"
+        else:
+            remedy = "grant a role without that rule"
+        self.refuse(kind, tenant, message, chain, remedy, at=at)
+
+    def connect(self, source: str, target: str, kind: str, declaration: Declaration | None) -> None:
+        reason = declaration.reason if declaration else ""
+        self._edges[Edge(source or "*", target, kind, declaration is not None, reason)] = None
+
+    def warn(self, problem: Problem) -> None:
+        self._warnings[problem] = None
+
+    def verdict(self) -> Verdict:
+        return Verdict(
+            [*self._findings.values()],
+            [*self._exceptions.values()],
+            [*self._warnings],
+            [*self._edges],
+        )
