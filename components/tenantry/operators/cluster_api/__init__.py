@@ -1,0 +1,191 @@
+"""Cluster API for one namespace: many workload clusters, and one credential for each cloud."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Self, cast
+
+from pydantic import Field, model_validator
+
+from tenantry.errors import BadInput, Problem
+from tenantry.objects import rbac
+from tenantry.objects.model import DECOMMISSION, Body, KubeObject, compact, kube_object
+from tenantry.objects.operator import Crd, Operator, SharedController, Site, Use
+from tenantry.operators.cluster_api import clouds, names
+from tenantry.operators.cluster_api.cluster import ClusterBuilder, annotated
+from tenantry.operators.cluster_api.crds import BY_CLOUD, COMMON, CORE, CRDS, RELEASE
+from tenantry.operators.cluster_api.policies import policies
+from tenantry.operators.cluster_api.settings import (
+    AwsCredential,
+    Cloud,
+    ClusterApiSettings,
+    Credential,
+    Credentials,
+    WorkloadCluster,
+)
+from tenantry.spec.base import Map, invalid
+from tenantry.spec.names import Name
+from tenantry.spec.operator import SharedSettings
+
+__all__ = ["ClusterApiSettings", "ClusterApiSpec", "Credentials", "WorkloadCluster"]
+
+# By the value of the label that clusterctl and each provider's own manifest give its Deployment.
+_MANAGERS = {
+    "cluster-api": "Cluster API's core manager",
+    "bootstrap-kubeadm": "Cluster API's kubeadm bootstrap manager",
+    "control-plane-kubeadm": "Cluster API's kubeadm control plane manager",
+    "infrastructure-aws": "Cluster API's AWS provider",
+    "infrastructure-openstack": "Cluster API's OpenStack provider",
+}
+
+
+class ClusterApiSpec(Operator):
+    operator: ClassVar[str] = "clusterApi"
+    release: ClassVar[str] = RELEASE
+    crds: ClassVar[tuple[Crd, ...]] = CRDS
+    shared_settings: ClassVar[type[SharedSettings]] = ClusterApiSettings
+
+    credentials: Credentials = Field(Credentials(), description="Shared by all clusters here.")
+    clusters: Map[Name, WorkloadCluster] = Field({}, description="By name.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        problems = list(names.pool_collisions(self.clusters))
+        for name, cluster in self.clusters.items():
+            if cluster.cloud not in self.credentials.by_cloud():
+                message = f"needs credentials.{cluster.cloud}, to be built and to be deleted"
+                problems.append(Problem(message, ("clusters", name, cluster.cloud)))
+        if problems:
+            raise invalid(problems)
+        return self
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        yield from policies()
+        if settings.crds in ("open", "upstream"):
+            # Schemas alone mean a sandbox, where no installer has made a home for AWS keys.
+            yield kube_object("v1", "Namespace", cast(ClusterApiSettings, settings).aws_namespace)
+
+    @classmethod
+    def member_rules(cls) -> Mapping[str, Sequence[Body]]:
+        """Clusters come from the files, where names are checked and deletion is guarded."""
+        groups = dict.fromkeys(crd.group for crd in cls.crds)
+        view = [rbac.rule(group, "*", rbac.READ) for group in groups]
+        scale = rbac.rule(CORE, "machinedeployments/scale", "update patch")
+        replace = rbac.rule(CORE, "machines", "update patch delete")
+        return {"owners": [*view, scale, replace], "editors": [*view, scale], "viewers": view}
+
+    @classmethod
+    def conflicts(cls, uses: Sequence[Use]) -> Iterator[Problem]:
+        placed = []
+        role_users: dict[str, str] = {}
+        tenant_of = {use.site.namespace: use.site.tenant for use in uses}
+        for operator, site, path in uses:
+            if not isinstance(operator, ClusterApiSpec):
+                continue
+            credentials = operator.credentials.by_cloud()
+            for name, cluster in operator.clusters.items():
+                owner, at = credentials[cluster.cloud].owner, (*path, "clusters", name)
+                placed.append(names.Placed(site.namespace, name, cluster, owner, at))
+            if (aws := operator.credentials.aws) and aws.role_arn:
+                first = role_users.setdefault(aws.role_arn, site.namespace)
+                if tenant_of[first] != site.tenant:
+                    yield Problem(
+                        f"{tenant_of[first]} uses this role too, so each could destroy the "
+                        "other's clusters; give each tenant its own",
+                        (*path, "credentials", "aws", "roleArn"),
+                    )
+        yield from names.cloud_collisions(placed)
+
+    @classmethod
+    def clashes(cls, objects: Sequence[KubeObject]) -> Iterator[Problem]:
+        yield from names.generated_collisions(objects)
+        tenant_of = {obj.key.name: obj.tenant for obj in objects if obj.key.kind == "Namespace"}
+        for obj in objects:
+            is_keys = obj.operator == cls.operator and "AccessKeyID" in obj.body.get(
+                "stringData", ()
+            )
+            if is_keys and (reader := tenant_of.get(obj.key.namespace)):
+                yield Problem(
+                    f"these keys would go to {obj.key.namespace}, where the tenant {reader} could "
+                    "read them; operators.clusterApi.awsNamespace must be no tenant's",
+                    obj.origin,
+                )
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        self._refuse_lost_keeps(site)
+        for cloud, credential in self.credentials.by_cloud().items():
+            marks = self._marks(site, cloud)
+            account = compact(**{clouds.ACCOUNT: credential.owner})
+            kept = {DECOMMISSION: "keep"} if credential.keep or "keep" in marks.values() else {}
+            keys = []
+            for obj in _credential_objects(site, credential):
+                keys.append(obj.key)
+                yield annotated(obj, account | kept).but(origin=("credentials", cloud))
+            for name, mark in marks.items():
+                spec = self.clusters[name]
+                builder = ClusterBuilder(site.namespace, name, spec, self.credentials, mark)
+                for obj in builder.objects(keys):
+                    if obj.key.kind in ("AWSCluster", "OpenStackCluster"):
+                        obj = annotated(obj, account)
+                    yield obj.but(origin=("clusters", name, *obj.origin))
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        if site.settings.decommission:
+            return
+        for cloud, credential in self.credentials.by_cloud().items():
+            marks = self._marks(site, cloud)
+            kept = [name for name, mark in marks.items() if mark == "keep"]
+            if kept and not credential.keep:
+                yield Problem(
+                    f"is kept only while the files list {kept[0]}, which will need it for as long "
+                    "as it runs; set keep: true here",
+                    ("credentials", cloud),
+                )
+
+    def outputs(self, site: Site) -> Mapping[str, str]:
+        found = {f"{name}.kubeconfigSecret": f"{name}-kubeconfig" for name in self.clusters}
+        if self.credentials.aws:
+            found["awsIdentity"] = clouds.IDENTITY_PREFIX + site.namespace
+        return found
+
+    def needed_crds(self) -> Sequence[Crd]:
+        return [*COMMON, *(crd for cloud in self.credentials.by_cloud() for crd in BY_CLOUD[cloud])]
+
+    def shared_controllers(self) -> Sequence[SharedController]:
+        used = self.credentials.by_cloud()
+        flag = f" --infrastructure {','.join(used)}" if used else ""
+        install = f"run `clusterctl init{flag}`; see docs/operators/cluster-api.md"
+        return [
+            SharedController(title, f"{CORE}/provider={label}", install)
+            for label, title in _MANAGERS.items()
+            if label.removeprefix("infrastructure-") in (label, *used)
+        ]
+
+    def _marks(self, site: Site, cloud: Cloud) -> dict[str, str | None]:
+        """The clusters on one cloud, each with the decommission mark that holds for it."""
+        return {
+            name: cluster.decommission or site.settings.decommission
+            for name, cluster in self.clusters.items()
+            if cluster.cloud == cloud
+        }
+
+    def _refuse_lost_keeps(self, site: Site) -> None:
+        if site.settings.decommission != "delete":
+            return
+        paths = [
+            ("clusters", name, "decommission")
+            for name, cluster in self.clusters.items()
+            if cluster.decommission == "keep"
+        ]
+        for cloud, credential in self.credentials.by_cloud().items():
+            paths += [("credentials", cloud, "keep")] if credential.keep else []
+        if paths:
+            message = f"cannot be kept, as the namespace {site.namespace} is marked for deletion"
+            raise BadInput(Problem(f"{message}; keep both", path) for path in paths)
+
+
+def _credential_objects(site: Site, credential: Credential) -> Iterator[KubeObject]:
+    if isinstance(credential, AwsCredential):
+        home = cast(ClusterApiSettings, site.shared).aws_namespace
+        yield from clouds.aws_identities(site.namespace, credential, home)
+    else:
+        yield clouds.openstack_secret(site.namespace, credential)

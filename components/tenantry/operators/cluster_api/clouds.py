@@ -1,0 +1,115 @@
+"""What differs between AWS and OpenStack: credentials, the cluster's network, and machines."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tenantry.objects import workloads
+from tenantry.objects.model import Body, KubeObject, compact
+from tenantry.operators.cluster_api.crds import resource
+from tenantry.operators.cluster_api.settings import (
+    AwsCredential,
+    Credentials,
+    Machine,
+    OpenStackCredential,
+    WorkloadCluster,
+)
+
+ACCOUNT = "tenantry/cloud-account"
+IDENTITY_PREFIX = "tenantry-"
+CONTROLLER_IDENTITY = "AWSClusterControllerIdentity"
+
+_OPENSTACK_SECRET = "tenantry-openstack"
+
+
+class Provider(NamedTuple):
+    """One cluster's share of a cloud."""
+
+    kind: str
+    """What its kinds start with."""
+    cluster_spec: Body
+    node_name: str
+    kubelet_args: dict[str, str]
+
+
+def provider(namespace: str, cluster: WorkloadCluster, credentials: Credentials) -> Provider:
+    if cluster.aws and credentials.aws:
+        kind = "AWSClusterRoleIdentity" if credentials.aws.role_arn else "AWSClusterStaticIdentity"
+        spec = {
+            "region": cluster.aws.region,
+            "identityRef": {"kind": kind, "name": IDENTITY_PREFIX + namespace},
+            # Left out, this would mean the key pair named "default".
+            "sshKeyName": "",
+            "controlPlaneLoadBalancer": {
+                "loadBalancerType": "nlb",
+                "scheme": "internal" if cluster.aws.internal else "internet-facing",
+            },
+        }
+        return Provider("AWS", spec, "{{ ds.meta_data.local_hostname }}", {})
+    assert cluster.openstack and credentials.openstack
+    network = cluster.openstack
+    cloud = credentials.openstack.cloud
+    spec = compact(
+        identityRef={"type": "Secret", "name": _OPENSTACK_SECRET, "cloudName": cloud},
+        managedSubnets=[compact(cidr=network.subnet, dnsNameservers=network.dns_servers)],
+        externalNetwork=compact(id=network.external_network),
+        apiServerLoadBalancer={"enabled": network.load_balancer},
+        # The provider's own rules let no CNI's traffic through.
+        managedSecurityGroups={"allowAllInClusterTraffic": True},
+    )
+    provider_id = {"provider-id": "openstack:///'{{ instance_id }}'"}
+    return Provider("OpenStack", spec, "{{ local_hostname }}", provider_id)
+
+
+def machine_spec(cluster: WorkloadCluster, pool: Machine, *, control_plane: bool) -> Body:
+    """Templates are named by this, so any change here replaces every user's machines."""
+    machine = pool.over(cluster)
+    if cluster.aws:
+        profile = "control-plane" if control_plane else "nodes"
+        return compact(
+            instanceType=machine.machine_type or "t3.large",
+            iamInstanceProfile=f"{profile}.cluster-api-provider-aws.sigs.k8s.io",
+            ami=compact(id=machine.image),
+            rootVolume=compact(size=machine.disk_size),
+            sshKeyName=machine.ssh_key,
+        )
+    return compact(
+        flavor=machine.machine_type,
+        image={"filter": {"name": machine.image}},
+        rootVolume=compact(sizeGiB=machine.disk_size),
+        sshKeyName=machine.ssh_key,
+    )
+
+
+def aws_identities(
+    namespace: str, credential: AwsCredential, provider_namespace: str
+) -> Iterator[KubeObject]:
+    name = IDENTITY_PREFIX + namespace
+    # Never empty: the provider reads an empty `allowedNamespaces` as all of them.
+    allowed = {"allowedNamespaces": {"list": [namespace]}}
+    source: Body = {"kind": CONTROLLER_IDENTITY, "name": "default"}
+    needs: list[KubeObject] = []
+    if credential.access_key_id:
+        keys = {
+            "AccessKeyID": credential.access_key_id,
+            "SecretAccessKey": credential.secret_access_key,
+        }
+        # The provider adds an owner reference to it. No tenant has rights in that namespace.
+        secret = workloads.secret(provider_namespace, name, keys).but(editable=True)
+        static = resource("AWSClusterStaticIdentity", name, "", {**allowed, "secretRef": name})
+        yield secret
+        yield static.but(needs=(secret.key,))
+        source, needs = {"kind": static.key.kind, "name": name}, [static]
+    if credential.role_arn:
+        spec = {
+            **allowed,
+            "roleARN": credential.role_arn,
+            "externalID": name,
+            "sourceIdentityRef": source,
+        }
+        role = resource("AWSClusterRoleIdentity", name, "", spec)
+        yield role.but(needs=tuple(obj.key for obj in needs))
+
+
+def openstack_secret(namespace: str, credential: OpenStackCredential) -> KubeObject:
+    data = {"clouds.yaml": credential.clouds_yaml, **compact(cacert=credential.ca_cert)}
+    return workloads.secret(namespace, _OPENSTACK_SECRET, data)

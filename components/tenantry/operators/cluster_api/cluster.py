@@ -1,0 +1,161 @@
+"""The objects of one workload cluster."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+from tenantry.objects import workloads
+from tenantry.objects.model import DECOMMISSION, Body, Key, KubeObject, compact, with_metadata
+from tenantry.operators.cluster_api.clouds import machine_spec, provider
+from tenantry.operators.cluster_api.crds import CORE, reference, resource
+from tenantry.operators.cluster_api.settings import Credentials, Machine, Pool, WorkloadCluster
+from tenantry.report.yaml_out import yaml_stream
+
+CLUSTER_NAME = f"{CORE}/cluster-name"
+CONTROL_PLANE_POOL = "control-plane"
+
+_AUTOSCALER = f"{CORE}/cluster-api-autoscaler-node-group"
+_EXTERNAL_CLOUD = {"cloud-provider": "external"}
+# Pulumi would delete in the foreground, where the garbage collector takes all of an object's
+# parts at once. Cluster API must take them in its own order, or it leaks servers.
+_TEARDOWN = {
+    "pulumi.com/deletionPropagationPolicy": "background",
+    "pulumi.com/timeoutSeconds": "3600",
+}
+
+
+def annotated(obj: KubeObject, annotations: dict[str, str]) -> KubeObject:
+    return obj.but(body=with_metadata(obj.body, annotations=annotations))
+
+
+class ClusterBuilder:
+    """`mark` is the decommission mark that holds for the cluster: its own, or its namespace's."""
+
+    def __init__(
+        self,
+        namespace: str,
+        name: str,
+        spec: WorkloadCluster,
+        credentials: Credentials,
+        mark: str | None,
+    ) -> None:
+        self.namespace = namespace
+        self.name = name
+        self.spec = spec
+        self.mark = mark
+        self.provider = provider(namespace, spec, credentials)
+
+    def objects(self, credential: Sequence[Key]) -> Iterator[KubeObject]:
+        """The Cluster needs all its parts, so it is deleted first and the credential last."""
+        kind = f"{self.provider.kind}Cluster"
+        network = self._resource(kind, self.name, self.provider.cluster_spec)
+        machines, control_plane = self._control_plane()
+        parts = [network.but(needs=tuple(credential)), machines, control_plane]
+        for name, pool in self.spec.workers.items():
+            parts += [obj.but(origin=("workers", name)) for obj in self._pool(name, pool)]
+        spec = {
+            "clusterNetwork": {"pods": {"cidrBlocks": [self.spec.pod_cidr]}},
+            "infrastructureRef": reference(network),
+            "controlPlaneRef": reference(control_plane),
+        }
+        cluster = self._resource("Cluster", self.name, spec, self.spec.labels)
+        if self.spec.remote_copies:
+            pools = [part for part in parts if part.key.kind == "MachineDeployment"]
+            parts += self._remote_copies(cluster, pools)
+        for part in parts:
+            if part.key.kind == "MachineDeployment":
+                part = annotated(part, _TEARDOWN)
+            # Machines still use an old template while they roll. The Cluster comes to own it.
+            is_template = part.key.kind.endswith("Template")
+            kept = self.mark == "keep" or (is_template and self.mark != "delete")
+            yield annotated(part, {DECOMMISSION: "keep"}) if kept else part
+        cluster = annotated(cluster, _TEARDOWN | compact(**{DECOMMISSION: self.mark}))
+        yield cluster.but(needs=tuple(part.key for part in parts))
+
+    def _resource(
+        self, kind: str, name: str, spec: Body, labels: dict[str, str] | None = None
+    ) -> KubeObject:
+        labels = {**(labels or {}), CLUSTER_NAME: self.name}
+        # The controllers write owners and finalizers to each. Members' roles allow no such write.
+        return resource(kind, name, self.namespace, spec, labels=labels).but(editable=True)
+
+    def _template(self, kind: str, pool: str, spec: Body) -> KubeObject:
+        """Named by its content, since only a new name makes machines roll."""
+        digest = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:8]
+        return self._resource(kind, f"{self.name}-{pool}-{digest}", {"template": {"spec": spec}})
+
+    def _machines(self, name: str, pool: Machine) -> KubeObject:
+        spec = machine_spec(self.spec, pool, control_plane=name == CONTROL_PLANE_POOL)
+        return self._template(f"{self.provider.kind}MachineTemplate", name, spec)
+
+    def _node(self, labels: dict[str, str]) -> Body:
+        listed = ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
+        args = _EXTERNAL_CLOUD | self.provider.kubelet_args | compact(**{"node-labels": listed})
+        return {
+            "nodeRegistration": {"name": self.provider.node_name, "kubeletExtraArgs": _args(args)}
+        }
+
+    def _control_plane(self) -> tuple[KubeObject, KubeObject]:
+        machines = self._machines(CONTROL_PLANE_POOL, self.spec.control_plane)
+        manager = {"extraArgs": _args(_EXTERNAL_CLOUD)}
+        spec = {
+            "version": self.spec.version,
+            "replicas": self.spec.control_plane.replicas,
+            "machineTemplate": {"spec": {"infrastructureRef": reference(machines)}},
+            "kubeadmConfigSpec": {
+                "clusterConfiguration": {"controllerManager": manager},
+                "initConfiguration": self._node({}),
+                "joinConfiguration": self._node({}),
+            },
+        }
+        plane = self._resource("KubeadmControlPlane", f"{self.name}-{CONTROL_PLANE_POOL}", spec)
+        return machines, plane.but(needs=(machines.key,))
+
+    def _pool(self, pool_name: str, pool: Pool) -> list[KubeObject]:
+        name = f"{self.name}-{pool_name}"
+        machines = self._machines(pool_name, pool)
+        joining = {"joinConfiguration": self._node(pool.node_labels)}
+        bootstrap = self._template("KubeadmConfigTemplate", pool_name, joining)
+        labels = {CLUSTER_NAME: self.name, f"{CORE}/deployment-name": name}
+        machine = compact(
+            clusterName=self.name,
+            version=pool.version or self.spec.version,
+            failureDomain=pool.zone,
+            bootstrap={"configRef": reference(bootstrap)},
+            infrastructureRef=reference(machines),
+        )
+        spec: Body = {
+            "clusterName": self.name,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": machine},
+        }
+        sizes = {}
+        if pool.autoscale:
+            sizes[f"{_AUTOSCALER}-min-size"] = str(pool.autoscale.min)
+            sizes[f"{_AUTOSCALER}-max-size"] = str(pool.autoscale.max)
+        else:
+            spec["replicas"] = 1 if pool.replicas is None else pool.replicas
+        deployment = annotated(self._resource("MachineDeployment", name, spec), sizes)
+        return [machines, bootstrap, deployment.but(needs=(machines.key, bootstrap.key))]
+
+    def _remote_copies(self, cluster: KubeObject, pools: Sequence[KubeObject]) -> list[KubeObject]:
+        paused = {f"{CORE}/paused": "true"}
+        copies = [
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}},
+            annotated(cluster, paused).body | {"spec": cluster.body["spec"] | {"paused": True}},
+            *(annotated(pool, paused).body for pool in pools),
+        ]
+        name, selector = f"{self.name}-remote-copies", {CLUSTER_NAME: self.name}
+        data = {"copies.yaml": yaml_stream(copies)}
+        source = workloads.config_map(self.namespace, name, data, selector)
+        spec = {
+            "strategy": "Reconcile",
+            "clusterSelector": {"matchLabels": selector},
+            "resources": [{"kind": "ConfigMap", "name": name}],
+        }
+        delivery = self._resource("ClusterResourceSet", name, spec).but(needs=(source.key,))
+        return [obj.but(editable=True, origin=("remoteCopies",)) for obj in (source, delivery)]
+
+
+def _args(values: dict[str, str]) -> list[Body]:
+    return [{"name": name, "value": value} for name, value in values.items()]

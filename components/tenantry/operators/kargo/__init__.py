@@ -1,0 +1,198 @@
+"""Kargo for one namespace: a Project on the shared control plane, or controllers of remote ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self, cast
+
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
+
+from tenantry.errors import BadInput, Problem, SpecPath, format_path
+from tenantry.objects import rbac
+from tenantry.objects.controllers import member_role
+from tenantry.objects.model import Body, KubeObject
+from tenantry.objects.namespace import members_of
+from tenantry.objects.operator import Crd, Operator, SharedController, Site, Use
+from tenantry.operators.kargo import controller, project
+from tenantry.operators.kargo.crds import CRDS, RELEASE
+from tenantry.operators.kargo.policies import policies
+from tenantry.operators.kargo.settings import Controller, KargoSettings
+from tenantry.spec.access import Subjects
+from tenantry.spec.base import Map, invalid
+from tenantry.spec.names import Name, ObjectName
+from tenantry.spec.operator import SharedSettings
+
+__all__ = ["Controller", "KargoSettings", "KargoSpec"]
+
+_MANAGEMENT = {
+    "app.kubernetes.io/name": "kargo",
+    "app.kubernetes.io/component": "management-controller",
+}
+_ONLY_ONE = (
+    "a cluster can hold only one Kargo control plane, since each one takes every Project, and "
+    "their ClusterRoles and webhooks have the same names"
+)
+_LONGEST_NAME = 63 - len(controller.PREFIX)
+
+
+def _fits(name: str) -> str:
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(f"this name is too long; use at most {_LONGEST_NAME} characters")
+    return name
+
+
+class KargoSpec(Operator):
+    operator: ClassVar[str] = "kargo"
+    release: ClassVar[str] = RELEASE
+    crds: ClassVar[tuple[Crd, ...]] = CRDS
+    shared_settings: ClassVar[type[SharedSettings]] = KargoSettings
+
+    promoters: Subjects = Field(Subjects(), description="May promote, but not edit the pipeline.")
+    auto_promote: list[ObjectName] = Field([], description="Stages that take new Freight unasked.")
+    controllers: Map[Annotated[Name, AfterValidator(_fits)], Controller] = Field(
+        {}, description="One for each remote control plane. Default: a Project on the shared one."
+    )
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _one_way(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, dict) and "controlPlane" in data:
+            remedy = "remove this to use the shared one, or list remote ones under controllers"
+            raise invalid([Problem(f"{_ONLY_ONE}; {remedy}", ("controlPlane",))])
+        spec = handler(data)
+        for_project = {"promoters": spec.promoters, "autoPromote": spec.auto_promote}
+        if spec.controllers and (keys := [key for key, value in for_project.items() if value]):
+            message = "with controllers, the Project is in another cluster; set this there"
+            raise invalid(Problem(message, (key,)) for key in keys)
+        return spec
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        yield controller.controller_role()
+        yield rbac.cluster_role(member_role(cls.operator, "promoters"), project.PROMOTE)
+        yield from policies()
+
+    @classmethod
+    def member_rules(cls) -> Mapping[str, Sequence[Body]]:
+        # Editors can act as any account of the namespace, so less for them would not hold.
+        return {"owners": project.EDIT, "editors": project.EDIT, "viewers": project.VIEW}
+
+    @classmethod
+    def conflicts(cls, uses: Sequence[Use]) -> Iterator[Problem]:
+        argocds: dict[str, list[str]] = {}
+        for operator, site, _ in uses:
+            if operator.operator == "argocd":
+                argocds.setdefault(site.tenant, []).append(site.namespace)
+        for operator, site, path in uses:
+            if isinstance(operator, KargoSpec):
+                for problem in operator._misplaced(site, argocds.get(site.tenant, [])):
+                    yield problem._replace(path=(*path, *problem.path))
+        yield from _shared_kubeconfigs(uses)
+
+    @classmethod
+    def clashes(cls, objects: Sequence[KubeObject]) -> Iterator[Problem]:
+        planes = [
+            obj
+            for obj in objects
+            if obj.key.kind == "Deployment" and _MANAGEMENT.items() <= obj.labels.items()
+        ]
+        for plane in planes:
+            if plane.tenant or len(planes) > 1:
+                remedy = "keep one, as an add-on, and give each tenant a Project with kargo: {}"
+                yield Problem(f"{plane.key}: {_ONLY_ONE}; {remedy}", plane.origin)
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        return self._controllers(site) if self.controllers else self._project(site)
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        if self.controllers and not site.settings.network.egress:
+            yield Problem(
+                f"nothing lets {site.namespace} reach the control plane, Git hosts or registries; "
+                "add them to network.egress",
+                ("controllers",),
+            )
+
+    def outputs(self, site: Site) -> Mapping[str, str]:
+        if self.controllers:
+            return {"controllers": ",".join(controller.PREFIX + key for key in self.controllers)}
+        return {"project": site.namespace}
+
+    def namespace_labels(self, site: Site) -> Mapping[str, str]:
+        return {} if self.controllers else {project.PROJECT_LABEL: "true"}
+
+    def namespace_annotations(self, site: Site) -> Mapping[str, str]:
+        return {} if self.controllers else {project.KEEP_NAMESPACE: "true"}
+
+    def needed_crds(self) -> Sequence[Crd]:
+        return () if self.controllers else self.crds
+
+    def shared_controllers(self) -> Sequence[SharedController]:
+        if self.controllers:
+            return ()
+        selector = ",".join(f"{key}={value}" for key, value in _MANAGEMENT.items())
+        install = (
+            "install the Helm chart oci://ghcr.io/akuity/kargo-charts/kargo, "
+            f"version {RELEASE.removeprefix('v')}; see docs/operators/kargo.md"
+        )
+        return [SharedController("Kargo's control plane", selector, install)]
+
+    def _project(self, site: Site) -> Iterator[KubeObject]:
+        namespace = site.namespace
+        yield project.project(namespace)
+        if self.auto_promote:
+            yield project.project_config(namespace, self.auto_promote).but(origin=("autoPromote",))
+        if self.promoters:
+            role = member_role(self.operator, "promoters")
+            people = rbac.subjects(self.promoters)
+            binding = rbac.bind(namespace, "tenantry-kargo-promoters", role, people)
+            yield binding.but(origin=("promoters",))
+        for role, who in {**members_of(site.settings), "promoters": self.promoters}.items():
+            yield from project.login(namespace, role, who, cast(KargoSettings, site.shared))
+
+    def _controllers(self, site: Site) -> Iterator[KubeObject]:
+        problems = []
+        for key, spec in self.controllers.items():
+            if spec.argocd_namespace not in (None, *site.namespaces):
+                message = (
+                    f'"{spec.argocd_namespace}" is not a namespace of {site.tenant}, and a '
+                    f"controller serves one tenant; choose from {', '.join(site.namespaces)}"
+                )
+                problems.append(Problem(message, ("controllers", key, "argocdNamespace")))
+        if problems:
+            raise BadInput(problems)
+        for key, spec in self.controllers.items():
+            for obj in controller.controller_objects(site.namespace, key, spec):
+                yield obj.but(origin=("controllers", key))
+
+    def _misplaced(self, site: Site, argocds: Sequence[str]) -> Iterator[Problem]:
+        """`argocds` are the tenant's namespaces that run Argo CD."""
+        if not self.controllers and site.namespace in argocds:
+            yield Problem(
+                f"Argo CD also runs in {site.namespace}, and the shared Kargo and the Project's "
+                "admins could read its clusters' credentials; put one of the two under another "
+                f"namespace, as in namespaces.{site.tenant}-kargo.operators"
+            )
+        for key, spec in self.controllers.items():
+            wanted = spec.argocd_namespace or site.namespace
+            if argocds and wanted in site.namespaces and wanted not in argocds:
+                yield Problem(
+                    f"no Argo CD runs in {wanted}; set argocdNamespace to {' or '.join(argocds)}",
+                    ("controllers", key, *(("argocdNamespace",) if spec.argocd_namespace else ())),
+                )
+
+
+def _shared_kubeconfigs(uses: Sequence[Use]) -> Iterator[Problem]:
+    tenants: dict[object, str] = {}
+    shards: dict[tuple[object, str | None], SpecPath] = {}
+    for operator, site, base in uses:
+        for key, spec in operator.controllers.items() if isinstance(operator, KargoSpec) else ():
+            path = (*base, "controllers", key)
+            tenant = tenants.setdefault(spec.kubeconfig, site.tenant)
+            first = shards.setdefault((spec.kubeconfig, spec.shard), path)
+            if tenant != site.tenant:
+                yield Problem(
+                    f"{tenant} uses this kubeconfig too, and a controller reads the Secrets of "
+                    "every Project, whatever its shard; give each tenant its own control plane",
+                    (*path, "kubeconfig"),
+                )
+            elif first != path:
+                message = f"would compete for the work of {format_path(first)}; set another shard"
+                yield Problem(message, path)

@@ -1,0 +1,60 @@
+"""Takes back what Kargo grants each Project beyond the rights of its tenant.
+
+Kargo makes an account `kargo-admin` in each Project's namespace, which the tenant can act as. It
+has every verb on roles there, `escalate` and `bind` included, and may update and delete the
+Project. Kargo's API server has the same rights, and lends them to whoever that account claims.
+"""
+
+from collections.abc import Iterator
+
+from tenantry.objects.kinds import RBAC
+from tenantry.objects.model import KubeObject
+from tenantry.operators.kargo.crds import GROUP
+from tenantry.operators.kargo.project import CLAIM_PREFIX, KEEP_NAMESPACE
+from tenantry.operators.tenant_policy import requests, tenant_policy
+
+_ROLES = f"authorizer.group('{RBAC}').resource('roles')"
+_ANYTHING = "authorizer.group('*').resource('*')"
+_PROJECTS = f"authorizer.group('{GROUP}').resource('projects')"
+
+
+def policies() -> Iterator[KubeObject]:
+    # In every tenant namespace, since Kargo's roles outlive a Project whose namespace is kept.
+    yield from tenant_policy(
+        "tenantry-kargo-roles",
+        [requests(RBAC, "roles rolebindings", "CREATE UPDATE DELETE")],
+        {
+            "rights that come from Kargo may not change roles or bindings; declare access in the "
+            "tenant's file": "!variables.here || variables.everywhere || variables.holdsAll"
+        },
+        variables={
+            "here": f"{_ROLES}.namespace(request.namespace).check('escalate').allowed()",
+            "everywhere": f"{_ROLES}.check('escalate').allowed()",
+            "holdsAll": f"{_ANYTHING}.namespace(request.namespace).check('*').allowed()",
+        },
+    )
+    yield from tenant_policy(
+        "tenantry-kargo-admin",
+        [requests("", "serviceaccounts", "CREATE UPDATE") | {"resourceNames": ["kargo-admin"]}],
+        {
+            "nobody may log in as kargo-admin, which can delete the Project; list them as owners "
+            "in the tenant's file": (
+                "object.metadata.?annotations.orValue({})"
+                f".all(key, !key.startsWith('{CLAIM_PREFIX}'))"
+            )
+        },
+    )
+    yield from tenant_policy(
+        "tenantry-kargo-projects",
+        [requests(GROUP, "projects", "UPDATE DELETE")],
+        {
+            "only the platform may change or delete a tenant's Project": (
+                f"{_PROJECTS}.check(request.operation == 'DELETE' ? 'delete' : 'patch').allowed()"
+            ),
+            f"the Project must keep {KEEP_NAMESPACE}, or deleting it could delete its namespace": (
+                "request.operation == 'DELETE' || "
+                f"object.metadata.?annotations[?'{KEEP_NAMESPACE}'].orValue('') == 'true'"
+            ),
+        },
+        made_by="kargo",
+    )

@@ -1,0 +1,77 @@
+"""A Project on the shared control plane, and the people who may use it."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from tenantry.objects import rbac
+from tenantry.objects.controllers import member_role
+from tenantry.objects.model import Body, KubeObject, compact, kube_object
+from tenantry.operators.kargo.crds import API_VERSION, GROUP
+from tenantry.operators.kargo.settings import KargoSettings
+from tenantry.spec.access import Subjects
+
+PROJECT_LABEL = f"{GROUP}/project"
+KEEP_NAMESPACE = f"{GROUP}/keep-namespace"
+CLAIM_PREFIX = f"rbac.{GROUP}/claim"
+CLAIMS = f"{CLAIM_PREFIX}s"
+
+_PIPELINE = "freights projectconfigs promotiontasks stages warehouses"
+VIEW = [
+    rbac.rule(GROUP, f"{_PIPELINE} promotions", rbac.READ),
+    rbac.rule("", "events", rbac.READ),
+]
+PROMOTE = [
+    *VIEW,
+    rbac.rule(GROUP, "stages", "promote"),
+    rbac.rule(GROUP, "promotions", "create"),
+    # This is how Freight is approved by hand.
+    rbac.rule(GROUP, "freights/status", "patch"),
+]
+EDIT = [
+    *PROMOTE,
+    rbac.rule(GROUP, _PIPELINE, "create update patch delete deletecollection"),
+    rbac.rule(GROUP, "promotions", "patch delete"),
+]
+
+
+def project(namespace: str) -> KubeObject:
+    # Turning Kargo off updates the Namespace before it deletes the Project, so both carry the mark.
+    obj = kube_object(API_VERSION, "Project", namespace, annotations={KEEP_NAMESPACE: "true"})
+    return obj.but(
+        editable=True,
+        exception=(
+            "the shared Kargo can update any Argo CD Application, and only an Application's "
+            f"{GROUP}/authorized-stage annotation keeps other Projects' Stages off it"
+        ),
+    )
+
+
+def project_config(namespace: str, stages: Sequence[str]) -> KubeObject:
+    policies = [
+        {"stageSelector": {"name": stage}, "autoPromotionEnabled": True}
+        for stage in dict.fromkeys(stages)
+    ]
+    spec = {"promotionPolicies": policies}
+    return kube_object(API_VERSION, "ProjectConfig", namespace, namespace, spec=spec)
+
+
+def login(
+    namespace: str, role: str, who: Subjects, settings: KargoSettings
+) -> Iterator[KubeObject]:
+    """Kargo's UI and CLI act for a person with the rights of each account that claims them."""
+    claims: Body = {}
+    for claim, names in ((settings.groups_claim, who.groups), (settings.users_claim, who.users)):
+        own = [name.removeprefix(settings.subject_prefix) for name in names]
+        claims[claim] = sorted({*claims.get(claim, ()), *own})
+    if not (claims := compact(**claims)):
+        return
+    name = f"tenantry-kargo-{role}-login"
+    yield kube_object(
+        "v1",
+        "ServiceAccount",
+        name,
+        namespace,
+        annotations={CLAIMS: json.dumps(claims, ensure_ascii=False)},
+        automountServiceAccountToken=False,
+    )
+    yield rbac.bind(namespace, name, member_role("kargo", role), [rbac.account(namespace, name)])
