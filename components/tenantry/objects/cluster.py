@@ -1,6 +1,6 @@
 """All the objects of one cluster: what `render` prints, the checks judge and Pulumi applies."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,6 +10,7 @@ from tenantry.objects.admission import shared_policies
 from tenantry.objects.crds import Fetch, defined_kind
 from tenantry.objects.kinds import CLUSTER_SCOPED, dig, is_crd, is_workload
 from tenantry.objects.limits import limit_problems
+from tenantry.objects.manifests import Kinds
 from tenantry.objects.model import (
     DECOMMISSION,
     MANAGED_BY,
@@ -22,7 +23,7 @@ from tenantry.objects.model import (
 from tenantry.objects.operator import Operator, Use
 from tenantry.objects.order import in_apply_order
 from tenantry.objects.shared import shared_half
-from tenantry.objects.tenant import render_tenant
+from tenantry.objects.tenant import TenantRendering, render_tenant
 from tenantry.spec.claims import bad_claims
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.operator import operator_named
@@ -39,9 +40,17 @@ class Rendering:
 
 
 def render_cluster(
-    spec: ClusterSpec, fetch: Fetch | None = None, also_shared: Iterable[str] = ()
+    spec: ClusterSpec,
+    fetch: Fetch | None = None,
+    also_shared: Iterable[str] = (),
+    *,
+    tenants: Callable[[ClusterSpec, str, Kinds], TenantRendering] = render_tenant,
+    ordered: bool = True,
 ) -> Rendering:
-    """`also_shared` names operators whose shared half is wanted though no tenant here uses them."""
+    """`also_shared` names operators whose shared half is wanted though no tenant here uses them.
+
+    To compare many clusters quickly, pass a `TenantMemo`'s `render` and skip the ordering.
+    """
     problems = list(bad_claims({name: list(t.namespaces) for name, t in spec.tenants.items()}))
     if problems:
         raise BadInput(problems)
@@ -56,7 +65,7 @@ def render_cluster(
     uses: list[Use] = []
     warnings: list[Problem] = []
     for name in spec.tenants:
-        tenant = render_tenant(spec, name, cluster_scoped)
+        tenant = tenants(spec, name, cluster_scoped)
         objects += tenant.objects
         uses += tenant.uses
         problems += tenant.problems
@@ -81,8 +90,8 @@ def render_cluster(
     if not spec.api_server.cidrs and any(o.operator and is_workload(o.key) for o in objects):
         message = "is not set, so controllers may reach its ports at any address; list its ranges"
         warnings.append(Problem(message, ("apiServer", "cidrs")))
-    ordered, needs = in_apply_order(objects)
-    return Rendering(spec, ordered, needs, uses, list(dict.fromkeys(warnings)))
+    objects, needs = in_apply_order(objects) if ordered else (objects, {})
+    return Rendering(spec, objects, needs, uses, list(dict.fromkeys(warnings)))
 
 
 def _operators(spec: ClusterSpec, also: Iterable[str]) -> dict[str, type[Operator]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from tenantry.errors import Problem, SpecPath
@@ -43,7 +44,7 @@ class SharedController(NamedTuple):
 class Site:
     """Where one copy of an operator's per-namespace half goes."""
 
-    cluster: str
+    _cluster: str
     tenant: str
     namespace: str
     namespaces: Sequence[str]
@@ -51,6 +52,15 @@ class Site:
     settings: NamespaceSpec
     """What holds in this namespace: its members, Pod Security level and so on."""
     shared: SharedSettings
+
+    @cached_property
+    def cluster(self) -> str:
+        return self._cluster
+
+    @property
+    def cluster_was_read(self) -> bool:
+        """If not, what was rendered here holds for a cluster of another name too."""
+        return "cluster" in vars(self)
 
 
 class Use(NamedTuple):
