@@ -1,0 +1,71 @@
+"""Who may do what inside Argo CD: its projects, and the tenant's groups."""
+
+from collections.abc import Mapping, Sequence
+
+from tenantry.errors import BadInput, Problem
+from tenantry.objects.model import KubeObject, compact, kube_object
+from tenantry.objects.namespace import members_of
+from tenantry.objects.operator import Site
+from tenantry.operators.argocd.connections import LOCAL_SERVER, RemoteCluster
+from tenantry.operators.argocd.parts import GROUP
+
+PROJECT = "apps"
+
+_ROLES = {"owners": "role:admin", "editors": "role:editor", "viewers": "role:readonly"}
+_EDITOR = (
+    "g, role:editor, role:readonly",
+    "p, role:editor, applications, *, */*, allow",
+    "p, role:editor, applicationsets, *, */*, allow",
+)
+
+
+def locked_project(namespace: str) -> KubeObject:
+    """Where it finds none, the server creates a `default` that allows everything."""
+    spec = {
+        "description": f"Locked. Use the project {PROJECT}.",
+        "sourceRepos": [],
+        "sourceNamespaces": [],
+        "destinations": [],
+        "clusterResourceWhitelist": [],
+        "namespaceResourceBlacklist": [{"group": "*", "kind": "*"}],
+    }
+    return kube_object(f"{GROUP}/v1alpha1", "AppProject", "default", namespace, spec=spec)
+
+
+def tenant_project(
+    namespace: str,
+    sources: Sequence[str],
+    clusters: Mapping[str, RemoteCluster],
+    local: Sequence[str],
+) -> KubeObject:
+    destinations = [{"server": LOCAL_SERVER, "namespace": name} for name in local]
+    for _, cluster in sorted(clusters.items()):
+        for name in cluster.namespaces or ["*"]:
+            destinations.append({"server": cluster.server, "namespace": name})
+    owns_a_cluster = any(not cluster.namespaces for cluster in clusters.values())
+    spec = compact(
+        description="The repositories and clusters in this tenant's settings.",
+        sourceRepos=list(sources),
+        destinations=destinations,
+        clusterResourceWhitelist=[{"group": "*", "kind": "*"}] if owns_a_cluster else None,
+    )
+    return kube_object(f"{GROUP}/v1alpha1", "AppProject", PROJECT, namespace, spec=spec)
+
+
+def policy(site: Site, prefix: str, more: Sequence[str]) -> str:
+    lines = list(_EDITOR)
+    for role, members in members_of(site.settings).items():
+        for group in dict.fromkeys(members.groups):
+            claim = group.removeprefix(prefix)
+            # Groups and roles share one set of names, so such a group would change a role.
+            if claim.startswith(("role:", "proj:")) or not claim.isprintable():
+                message = f"Argo CD cannot take {group!r}, of {role}, as a group; rename the group"
+                raise BadInput([Problem(message)])
+            lines.append(f"g, {_field(claim)}, {_ROLES[role]}")
+    return "\n".join([*lines, *more, ""])
+
+
+def _field(text: str) -> str:
+    """Argo CD reads each line as CSV, and an LDAP group's name holds commas."""
+    is_plain = text == text.strip() and not set(text) & set(',"')
+    return text if is_plain else '"' + text.replace('"', '""') + '"'

@@ -1,0 +1,277 @@
+"""Argo CD's processes: for each an account, its rights, a workload and its Services."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tenantry.objects import rbac, workloads
+from tenantry.objects.model import Body, KubeObject, kube_object
+from tenantry.objects.rbac import READ, rule
+from tenantry.operators.argocd.connections import PART_OF
+from tenantry.operators.argocd.params import PARAMS
+
+GROUP = "argoproj.io"
+PartName = Literal[
+    "application-controller",
+    "applicationset-controller",
+    "dex-server",
+    "notifications-controller",
+    "redis",
+    "repo-server",
+    "server",
+]
+ImageName = Literal["argocd", "redis", "dex"]
+
+_BIN = "/usr/local/bin"
+_MANAGE = f"{READ} create update patch delete"
+_ALL_KINDS = rule(GROUP, "applications applicationsets appprojects", _MANAGE)
+_READ_SETTINGS = rule("", "secrets configmaps", READ)
+_REPORT = rule("", "events", "create list")
+
+# A volume that is not named here is scratch space.
+_CONFIG_VOLUMES = {
+    "ssh": "argocd-ssh-known-hosts-cm",
+    "tls": "argocd-tls-certs-cm",
+    "gpg": "argocd-gpg-keys-cm",
+    "params": "argocd-cmd-params-cm",
+}
+_OPTIONAL_SECRETS = {
+    "repo-tls": "argocd-repo-server-tls",
+    "repo-mtls": "argocd-repo-server-mtls",
+    "dex-tls": "argocd-dex-server-tls",
+}
+_TRUST = {"ssh": "/app/config/ssh", "tls": "/app/config/tls"}
+_GPG = {"gpg": "/app/config/gpg/source", "keyring": "/app/config/gpg/keys"}
+_REPO_TLS = {"repo-tls": "/app/config/reposerver/tls", "repo-mtls": "/app/config/reposerver/mtls"}
+_COMMON = {"tmp": "/tmp", "params": "/home/argocd/params"}
+_REDIS_LOGIN = {"REDIS_PASSWORD": workloads.secret_key("argocd-redis", "auth")}
+
+
+def _setting(key: str, source: str = "argocd-cm") -> Body:
+    return {"configMapKeyRef": {"name": source, "key": key, "optional": True}}
+
+
+def _probe(path: str, port: int, delay: int) -> Body:
+    timing = {"initialDelaySeconds": delay, "periodSeconds": 15, "timeoutSeconds": 5}
+    return {"httpGet": {"path": path, "port": port}, **timing}
+
+
+def _health(port: int) -> Body:
+    return {
+        "readinessProbe": _probe("/healthz", port, 5),
+        "livenessProbe": _probe("/healthz?full=true", port, 30),
+    }
+
+
+@dataclass(frozen=True)
+class Part:
+    container: Body
+    services: Mapping[str, Mapping[str, tuple[int, int]]]
+    """By Service and port name: the Service's port and the container's."""
+    rules: Sequence[Body] = ()
+    mounts: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str | Body] = field(default_factory=dict)
+    image: ImageName = "argocd"
+    first: Sequence[str] = ()
+    """A command that runs before it, in Argo CD's image."""
+    user: int = 999
+    rolls: bool = False
+    """Whether two may run at once, so that an upgrade leaves no gap."""
+
+
+PARTS: dict[PartName, Part] = {
+    "application-controller": Part(
+        {
+            "args": [f"{_BIN}/argocd-application-controller"],
+            "workingDir": "/home/argocd",
+            "readinessProbe": _probe("/healthz", 8082, 5),
+        },
+        services={"argocd-metrics": {"metrics": (8082, 8082)}},
+        rules=[_ALL_KINDS, _READ_SETTINGS, _REPORT, rule("apps", "deployments", READ)],
+        mounts={
+            **_REPO_TLS,
+            "repo-tls": "/app/config/controller/tls",
+            "home": "/home/argocd",
+            **_COMMON,
+        },
+        env={
+            **_REDIS_LOGIN,
+            "ARGOCD_CONTROLLER_REPLICAS": "1",
+            "ARGOCD_RECONCILIATION_TIMEOUT": _setting("timeout.reconciliation"),
+            "ARGOCD_HARD_RECONCILIATION_TIMEOUT": _setting("timeout.hard.reconciliation"),
+            "ARGOCD_RECONCILIATION_JITTER": _setting("timeout.reconciliation.jitter"),
+            "KUBECACHEDIR": "/tmp/kubecache",
+        },
+    ),
+    "applicationset-controller": Part(
+        {"args": [f"{_BIN}/argocd-applicationset-controller"]},
+        services={
+            "argocd-applicationset-controller": {"webhook": (7000, 7000), "metrics": (8080, 8080)}
+        },
+        rules=[
+            rule(GROUP, "applications applicationsets applicationsets/finalizers", _MANAGE),
+            rule(GROUP, "applicationsets/status", "get update patch"),
+            rule(GROUP, "appprojects", READ),
+            _READ_SETTINGS,
+            rule("", "events", f"{READ} create patch"),
+            rule("coordination.k8s.io", "leases", "create"),
+            rule(
+                "coordination.k8s.io",
+                "leases",
+                "get create update",
+                ["58ac56fa.applicationsets.argoproj.io"],
+            ),
+        ],
+        mounts={**_TRUST, **_GPG, **_REPO_TLS, **_COMMON},
+        env={"NAMESPACE": workloads.own_namespace()},
+    ),
+    "dex-server": Part(
+        {"command": ["/shared/argocd-dex", "rundex"]},
+        services={
+            "argocd-dex-server": {
+                "http": (5556, 5556),
+                "grpc": (5557, 5557),
+                "metrics": (5558, 5558),
+            }
+        },
+        rules=[_READ_SETTINGS],
+        mounts={"shared": "/shared", "tmp": "/tmp", "dex-tls": "/tls"},
+        image="dex",
+        first=["/bin/cp", "-n", f"{_BIN}/argocd", "/shared/argocd-dex"],
+        user=1001,
+    ),
+    "notifications-controller": Part(
+        {
+            "args": [f"{_BIN}/argocd-notifications"],
+            "workingDir": "/app",
+            "livenessProbe": {"tcpSocket": {"port": 9001}},
+        },
+        services={"argocd-notifications-controller-metrics": {"metrics": (9001, 9001)}},
+        rules=[
+            rule(GROUP, "applications appprojects", f"{READ} update patch"),
+            rule("", "configmaps secrets", "list watch"),
+            rule("", "configmaps", "get", ["argocd-notifications-cm"]),
+            rule("", "secrets", "get", ["argocd-notifications-secret"]),
+        ],
+        mounts={"tls": _TRUST["tls"], **_REPO_TLS},
+    ),
+    "redis": Part(
+        {"args": ["--save", "", "--appendonly", "no", "--requirepass $(REDIS_PASSWORD)"]},
+        services={"argocd-redis": {"tcp-redis": (6379, 6379)}},
+        rules=[rule("", "secrets", "create"), rule("", "secrets", "get", ["argocd-redis"])],
+        env=_REDIS_LOGIN,
+        image="redis",
+        first=["argocd", "admin", "redis-initial-password"],
+    ),
+    "repo-server": Part(
+        {"args": [f"{_BIN}/argocd-repo-server"], **_health(8084)},
+        services={"argocd-repo-server": {"server": (8081, 8081), "metrics": (8084, 8084)}},
+        mounts={
+            **_TRUST,
+            **_GPG,
+            **_REPO_TLS,
+            **_COMMON,
+            "helm": "/helm-working-dir",
+            "plugins": "/home/argocd/cmp-server/plugins",
+        },
+        env={
+            **_REDIS_LOGIN,
+            "ARGOCD_RECONCILIATION_TIMEOUT": _setting("timeout.reconciliation"),
+            **{f"HELM_{use}_HOME": "/helm-working-dir" for use in ("CACHE", "CONFIG", "DATA")},
+        },
+        rolls=True,
+    ),
+    "server": Part(
+        {"args": [f"{_BIN}/argocd-server"], **_health(8080)},
+        services={
+            "argocd-server": {"http": (80, 8080), "https": (443, 8080)},
+            "argocd-server-metrics": {"metrics": (8083, 8083)},
+        },
+        rules=[_ALL_KINDS, rule("", "secrets configmaps", _MANAGE), _REPORT],
+        mounts={
+            **_TRUST,
+            **_REPO_TLS,
+            "repo-tls": "/app/config/server/tls",
+            "dex-tls": "/app/config/dex/tls",
+            "home": "/home/argocd",
+            **_COMMON,
+        },
+        env=_REDIS_LOGIN,
+        rolls=True,
+    ),
+}
+
+
+def role_name(part: PartName) -> str:
+    return f"tenantry:argocd:{part}"
+
+
+def supporting_objects(name: PartName, namespace: str) -> Iterator[KubeObject]:
+    part, account = PARTS[name], f"argocd-{name}"
+    yield rbac.service_account(namespace, account)
+    if part.rules:
+        yield rbac.bind(namespace, account, role_name(name), [rbac.account(namespace, account)])
+    for service, named in part.services.items():
+        ports = [
+            {"name": title, "port": port, "targetPort": target}
+            for title, (port, target) in named.items()
+        ]
+        spec = {"selector": {workloads.APP_NAME: account}, "ports": ports}
+        labels = {workloads.APP_NAME: service, **PART_OF}
+        yield kube_object("v1", "Service", service, namespace, labels=labels, spec=spec)
+
+
+def workload(
+    name: PartName,
+    namespace: str,
+    images: Mapping[ImageName, str],
+    params: Iterable[str],
+    resources: Body,
+) -> KubeObject:
+    part, title = PARTS[name], f"argocd-{name}"
+    env = dict(part.env)
+    for key in sorted(params):
+        reader, variable = PARAMS[key]
+        if reader == name:
+            env[variable] = _setting(key, _CONFIG_VOLUMES["params"])
+    ports = {target for named in part.services.values() for _, target in named.values()}
+    mounts = [{"name": volume, "mountPath": path} for volume, path in part.mounts.items()]
+    main = workloads.container(
+        title if part.image == "argocd" else part.image,
+        images[part.image],
+        **part.container,
+        env=workloads.env(**env),
+        ports=[{"containerPort": port} for port in sorted(ports)],
+        volumeMounts=mounts,
+        resources=resources,
+    )
+    first = workloads.container(
+        "prepare", images["argocd"], command=list(part.first), volumeMounts=mounts
+    )
+    body = workloads.deployment(
+        namespace,
+        title,
+        title,
+        [main],
+        user=part.user,
+        initContainers=[first] if part.first else None,
+        volumes=[_volume(volume) for volume in part.mounts],
+        nodeSelector={"kubernetes.io/os": "linux"},
+        # The repo server runs tools on whatever a repository holds, and needs no API.
+        automountServiceAccountToken=None if part.rules else False,
+    ).body
+    if part.rolls:
+        del body["spec"]["strategy"]
+    if name == "application-controller":
+        # It takes its shard from the ordinal in its host name.
+        del body["spec"]["strategy"]
+        body["kind"], body["spec"]["serviceName"] = "StatefulSet", title
+    return KubeObject(body)
+
+
+def _volume(name: str) -> Body:
+    if name in _CONFIG_VOLUMES:
+        return {"name": name, "configMap": {"name": _CONFIG_VOLUMES[name]}}
+    if name in _OPTIONAL_SECRETS:
+        return {"name": name, "secret": {"secretName": _OPTIONAL_SECRETS[name], "optional": True}}
+    return {"name": name, "emptyDir": {}}
