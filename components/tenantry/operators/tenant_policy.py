@@ -23,6 +23,7 @@ def tenant_policy(
     rules: Mapping[str, str],
     *,
     made_by: str = "",
+    when: str = "",
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[KubeObject]:
     """`rules` maps each refusal's message to the CEL that must hold.
@@ -37,6 +38,7 @@ def tenant_policy(
     spec = compact(
         failurePolicy="Fail",
         matchConstraints={**scope, "resourceRules": list(matched)},
+        matchConditions=[{"name": "applies", "expression": when}] if when else None,
         variables=[{"name": key, "expression": cel} for key, cel in (variables or {}).items()],
         validations=[
             {"expression": cel, "message": message, "reason": "Forbidden"}
