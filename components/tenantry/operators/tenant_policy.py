@@ -7,7 +7,9 @@ from tenantry.objects.model import OPERATOR, TENANT, Body, KubeObject, compact, 
 _VERSION = "admissionregistration.k8s.io/v1"
 
 
-def requests(group: str, resources: str, operations: str, version: str = "*") -> Body:
+def requests(
+    group: str, resources: str, operations: str = "CREATE UPDATE", version: str = "*"
+) -> Body:
     """`resources` and `operations` are separated by spaces."""
     return {
         "apiGroups": [group],
@@ -22,11 +24,12 @@ def tenant_policy(
     matched: Sequence[Body],
     rules: Mapping[str, str],
     *,
+    when: str = "",
     made_by: str = "",
     when: str = "",
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[KubeObject]:
-    """`rules` maps each refusal's message to the CEL that must hold.
+    """`rules` maps each refusal's message to the CEL that must hold, where `when` does.
 
     It covers the objects of the operator `made_by`, or else all that is in tenants' namespaces.
     """
@@ -39,9 +42,11 @@ def tenant_policy(
         failurePolicy="Fail",
         matchConstraints={**scope, "resourceRules": list(matched)},
         matchConditions=[{"name": "applies", "expression": when}] if when else None,
+        matchConditions=[{"name": "applies", "expression": when}] if when else None,
         variables=[{"name": key, "expression": cel} for key, cel in (variables or {}).items()],
+        # `pulumi preview` shows a refusal as Invalid, and hides one as Forbidden.
         validations=[
-            {"expression": cel, "message": message, "reason": "Forbidden"}
+            {"expression": cel, "message": message, "reason": "Invalid"}
             for message, cel in rules.items()
         ],
     )
