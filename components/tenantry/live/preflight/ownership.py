@@ -35,7 +35,9 @@ def _other_stack(obj: KubeObject, live: LiveObject, spec: ClusterSpec) -> str | 
             "that stack, take it out of that stack's scope and deploy again. If that stack was "
             f"renamed or is gone, run `pulumi config set tenantry:takeOverFrom {live.stack}`"
         )
-    if obj.annotations.get(DECOMMISSION) == "keep":
+    # Cluster API's templates are always marked, and are released only with their namespace.
+    is_template = obj.operator and obj.key.kind.endswith("Template")
+    if obj.annotations.get(DECOMMISSION) == "keep" and not is_template:
         # Otherwise both stacks would see it as released, and each would take it from the other.
         return f"was released by the stack {live.stack}; remove `decommission: keep` to take it"
     return _unclaimed(obj, live, spec)
