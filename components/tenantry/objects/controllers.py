@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenantry.objects import rbac
+from tenantry.objects.allowances import fitted
 from tenantry.objects.kinds import dig, pod_template
 from tenantry.objects.model import CONTROLLER, Body, Key, KubeObject, with_metadata
 from tenantry.objects.namespace import members_of
@@ -83,7 +84,13 @@ def _controller(
     if secrets := [key for key in ours if config[key].body.get("stringData")]:
         annotations[SECRET_CHECKSUM] = SecretChecksum(tuple(secrets))
     stamped = with_metadata({"metadata": {}} | template, {CONTROLLER: name}, annotations)
-    return obj.but(body=_replacing(obj.body, template, stamped), restarts_on=tuple(ours))
+    stamped["spec"] = fitted(template.get("spec") or {}, site.settings.limits)
+    body = _replacing(obj.body, template, stamped)
+    if obj.key.group == "apps" and (selector := dig(body, "spec", "selector")):
+        # Admission sees no labels on the scale subresource, only this selector.
+        labels = {**selector.get("matchLabels", {}), CONTROLLER: name}
+        body["spec"]["selector"] = {**selector, "matchLabels": labels}
+    return obj.but(body=body, restarts_on=tuple(ours))
 
 
 def references(data: Any, namespace: str) -> Iterator[Key]:

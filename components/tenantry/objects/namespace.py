@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from tenantry.objects import rbac
+from tenantry.objects.allowances import limit_annotations, service_types
 from tenantry.objects.model import Body, KubeObject, compact, kube_object
 from tenantry.objects.network import namespace_policies
 from tenantry.spec.access import Members
@@ -27,6 +28,11 @@ DEFAULT_QUOTA = {
     "configmaps": "200",
     "persistentvolumeclaims": "20",
 }
+# In place of the zeros above, where the type is allowed. A load balancer takes node ports too.
+_ROOM_FOR_SERVICES = {
+    "NodePort": {"services.nodeports": "10"},
+    "LoadBalancer": {"services.nodeports": "10", "services.loadbalancers": "2"},
+}
 _DEFAULT_REQUESTS = {"cpu": "100m", "memory": "128Mi", "ephemeral-storage": "64Mi"}
 # Only where the quota caps limits, since a pod with none would then be refused.
 _DEFAULT_LIMITS = {"cpu": "500m", "memory": "512Mi", "ephemeral-storage": "1Gi"}
@@ -44,7 +50,7 @@ def namespace_object(
         "Namespace",
         name,
         labels={**settings.labels, **labels, **pod_security},
-        annotations={**settings.annotations, **annotations},
+        annotations={**settings.annotations, **annotations, **limit_annotations(settings)},
     )
 
 
@@ -75,6 +81,8 @@ def quota_of(settings: NamespaceSpec) -> dict[str, str]:
         for key, value in DEFAULT_QUOTA.items()
         if key.removeprefix("requests.") not in settings.quota
     }
+    for kind in service_types(settings):
+        defaults |= _ROOM_FOR_SERVICES.get(kind, {})
     return _set(defaults | settings.quota)
 
 

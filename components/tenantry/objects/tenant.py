@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from tenantry.errors import BadInput, Problem, SpecPath
-from tenantry.objects.admission import namespace_limits
 from tenantry.objects.controllers import completed
 from tenantry.objects.kinds import holds_data
 from tenantry.objects.manifests import Kinds, tenant_manifests
@@ -122,7 +121,6 @@ class _Renderer:
         for obj in (
             namespace_object(namespace, settings, labels, annotations),
             *contents(self.name, namespace, settings),
-            *namespace_limits(self.name, namespace, settings),
         ):
             self._add(obj, namespace, setting_path(self.name, self.spec, namespace, obj.origin))
 

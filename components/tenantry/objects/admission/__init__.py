@@ -1,0 +1,19 @@
+"""Admission policies that keep tenants to their limits, and off what tenantry manages.
+
+There are four, whatever the number of tenants. They read a namespace's limits from its annotations.
+"""
+
+from tenantry.objects.admission.guards import managed_policy, namespaces_policy
+from tenantry.objects.admission.limits import limits_policy
+from tenantry.objects.admission.pods import pods_policy
+from tenantry.objects.model import KubeObject
+from tenantry.spec.cluster import SharedSpec
+
+
+def shared_policies(shared: SharedSpec) -> list[KubeObject]:
+    return [
+        *managed_policy(shared.platform_admins),
+        *namespaces_policy(shared.platform_admins),
+        *pods_policy(),
+        *limits_policy(),
+    ]

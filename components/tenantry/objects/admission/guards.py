@@ -1,0 +1,237 @@
+"""The policies that keep tenants off what tenantry manages."""
+
+from tenantry.objects.admission.policy import (
+    GROUP,
+    MANAGED,
+    NAMESPACES,
+    WORKLOADS,
+    literal,
+    pod_spec,
+    policy,
+    resources,
+)
+from tenantry.objects.model import (
+    CONTROLLER,
+    EDITABLE,
+    MANAGED_BY,
+    MANAGER,
+    TENANT,
+    Body,
+    KubeObject,
+)
+from tenantry.objects.network import NAMESPACE_NAME
+from tenantry.spec.access import Subjects
+
+IS_MANAGED = "tenantry manages this object"
+OUR_LABELS = "tenantry's labels are reserved"
+OUR_NAMES = "tenantry's names are reserved"
+BLOCKS_DELETION = "an owner reference may not block the deletion of what tenantry manages"
+FOREIGN_PEERS = "a tenant's NetworkPolicy may name only pods of its own namespace"
+IS_MANAGED_NAMESPACE = "tenantry manages this namespace"
+
+_USE_THE_FILES = "change it in the fleet's files"
+_KUBERNETES = (
+    "request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || "
+    "request.userInfo.username.startsWith('system:node:') || "
+    "request.userInfo.username in ['system:kube-controller-manager', 'system:kube-scheduler']"
+)
+_ADMIN = "variables.patchesPolicy || variables.updatesPolicy"
+# No tenant holds a cluster-wide write, so whoever does is one of the platform's controllers.
+_SHARED = "(variables.actsEverywhere || variables.patchesEverywhere)"
+
+
+def managed_policy(admins: Subjects) -> list[KubeObject]:
+    variables = {
+        **_authorized(MANAGED),
+        "isOurs": _is_ours("variables.old.?metadata.?labels.orValue({})"),
+        "isCustom": (
+            "request.resource.group.contains('.') && !request.resource.group.endsWith('.k8s.io')"
+        ),
+        "isWorkload": (
+            f"request.resource.group in {literal([*WORKLOADS])} && variables.resource in "
+            + literal([name for names in WORKLOADS.values() for name in names])
+        ),
+        # What a controller derives from one of our objects often inherits its labels.
+        "isOwned": "has(dyn(oldObject == null ? object : oldObject).metadata.ownerReferences)",
+        "sameContent": _same_entries("variables.{}", "!(key in ['metadata', 'status'])"),
+        "sameMarks": " && ".join(
+            _same_entries(
+                f"variables.{{}}.metadata.?{field}.orValue({{}})",
+                f"(key.startsWith('tenantry/') || key == '{MANAGED_BY}')",
+            )
+            for field in ("labels", "annotations")
+        ),
+        "newLabels": _label_sets("new"),
+        "oldLabels": _label_sets("old"),
+    }
+    by_shared = f"variables.isOwned && {_SHARED}"
+    validations = [
+        _guard(
+            "!variables.isOurs"
+            # A controller's pod comes back, so deleting it is how a tenant restarts it.
+            " || request.operation == 'DELETE' && variables.resource == 'pods' && variables.isOwned"
+            # A tenant's own copy of an operator writes finalizers and status.
+            " || request.operation == 'UPDATE' && variables.isCustom && variables.sameContent && "
+            + _same_metadata("labels", "annotations", "ownerReferences"),
+            f"{IS_MANAGED}; {_USE_THE_FILES}",
+            f"{by_shared} || request.operation == 'UPDATE' && variables.sameMarks && "
+            f"(variables.isCustom || variables.sameContent) && {_SHARED}",
+        ),
+        # A Scale has no labels, but shows its workload's selector.
+        _guard(
+            "variables.subresource != 'scale' || "
+            f"!variables.old.?status.?selector.orValue('').contains('{CONTROLLER}=')",
+            f"{IS_MANAGED}; {_USE_THE_FILES}",
+        ),
+        _guard(
+            "variables.isOurs || variables.newLabels.all(labels, "
+            f"{_claims_nothing('labels')} || labels in variables.oldLabels)",
+            f"{OUR_LABELS}; remove {MANAGED_BY}: {MANAGER} and those that start with tenantry/",
+            by_shared,
+        ),
+        _guard(
+            f"request.operation != 'CREATE' || !{_is_our_name('variables.new.metadata.name')}",
+            f'{OUR_NAMES}; choose one that does not start with "tenantry"',
+            by_shared,
+        ),
+        # With a finalizer on the dependent, this would keep a revoked RoleBinding alive.
+        _guard(
+            "variables.new.?metadata.?ownerReferences.orValue([]).all(owner, "
+            "!owner.?blockOwnerDeletion.orValue(false) || "
+            f"!({_is_our_name('owner.name')} || owner.kind in ['RoleBinding', 'NetworkPolicy']) || "
+            "owner in variables.old.?metadata.?ownerReferences.orValue([]))",
+            f"{BLOCKS_DELETION}; remove blockOwnerDeletion",
+            _SHARED,
+        ),
+        _guard(
+            "variables.resource != 'networkpolicies' || "
+            "request.resource.group != 'networking.k8s.io' || "
+            "variables.new.?spec == variables.old.?spec || "
+            f"{_own_peers('ingress', 'from')} && {_own_peers('egress', 'to')}",
+            f"{FOREIGN_PEERS}; give each rule a podSelector, or list the peer under `network` in "
+            "the fleet's files",
+        ),
+    ]
+    only_if = {
+        "not-trusted": _not_trusted(admins),
+        # Tokens, evictions and bindings are not stored, and events are named after their subject.
+        "stores-an-object": (
+            "request.resource.resource != 'events' && "
+            "(request.operation != 'CREATE' || request.?subResource.orValue('') == '')"
+        ),
+    }
+    rules = [resources("*", ["*/*"], "CREATE UPDATE DELETE")]
+    return policy(MANAGED, rules, variables, validations, only_if=only_if)
+
+
+def namespaces_policy(admins: Subjects) -> list[KubeObject]:
+    only_finalizers = (
+        "request.operation == 'UPDATE' && variables.subresource == '' && "
+        f"{_same_metadata('labels', 'annotations')} && "
+        "variables.new.metadata.?ownerReferences.orValue([]).all(owner, "
+        "owner in variables.old.metadata.?ownerReferences.orValue([]))"
+    )
+    names = ["namespaces", "namespaces/status", "namespaces/finalize"]
+    return policy(
+        NAMESPACES,
+        [resources("", names, "CREATE UPDATE DELETE", "Cluster")],
+        _authorized(NAMESPACES),
+        [_guard(f"{only_finalizers} && {_SHARED}", f"{IS_MANAGED_NAMESPACE}; {_USE_THE_FILES}")],
+        only_if={"not-trusted": _not_trusted(admins)},
+        # It sees the labels before and after. A namespaceSelector misses the label's removal.
+        selector="objectSelector",
+    )
+
+
+def _guard(harmless: str, message: str, by_controller: str = "") -> Body:
+    """The authorizer is asked last, and only about a request that would be refused."""
+    expression = " || ".join(part for part in (harmless, _ADMIN, by_controller) if part)
+    return {"expression": expression, "message": message, "reason": "Forbidden"}
+
+
+def _not_trusted(admins: Subjects) -> str:
+    accounts = [f"system:serviceaccount:{a.replace('/', ':')}" for a in admins.service_accounts]
+    trusted = [_KUBERNETES]
+    if users := sorted({*admins.users, *accounts}):
+        trusted.append(f"request.userInfo.username in {literal(users)}")
+    if groups := sorted(set(admins.groups)):
+        trusted.append(f"request.userInfo.?groups.orValue([]).exists(g, g in {literal(groups)})")
+    return f"!({' || '.join(trusted)})"
+
+
+def _authorized(name: str) -> dict[str, str]:
+    """One question for each variable, since an expression's cost limit covers only two."""
+    this = f"authorizer.group('{GROUP}').resource('validatingadmissionpolicies').name('{name}')"
+    everywhere = (
+        "authorizer.group(request.resource.group).resource(request.resource.resource)"
+        ".subresource(variables.subresource)"
+    )
+    return {
+        "patchesPolicy": f"{this}.check('patch').allowed()",
+        "updatesPolicy": f"{this}.check('update').allowed()",
+        "actsEverywhere": f"{everywhere}.check(request.operation.lowerAscii()).allowed()",
+        "patchesEverywhere": f"{everywhere}.check('patch').allowed()",
+    }
+
+
+def _is_ours(labels: str) -> str:
+    """Controllers' ReplicaSets and pods have only the labels of their template."""
+    return (
+        f"'{CONTROLLER}' in {labels} || "
+        f"{labels}[?'{MANAGED_BY}'].orValue('') == '{MANAGER}' && !('{EDITABLE}' in {labels})"
+    )
+
+
+def _claims_nothing(labels: str) -> str:
+    """Operators copy the labels of a tenant's manifests, which say editable and grant nothing."""
+    return (
+        f"{labels}[?'{MANAGED_BY}'].orValue('') != '{MANAGER}' && "
+        f"!{labels}.exists(key, key.startsWith('tenantry/')) || "
+        f"'{EDITABLE}' in {labels} && !('{CONTROLLER}' in {labels}) && "
+        f"{labels}[?'{TENANT}'].orValue('') == namespaceObject.metadata.labels['{TENANT}']"
+    )
+
+
+def _is_our_name(name: str) -> str:
+    return f"{name}.matches('^tenantry([-:]|$)')"
+
+
+def _label_sets(side: str) -> str:
+    """An object's labels, and those that Kubernetes' controllers would put on others for it."""
+    this, spec = f"variables.{side}", f"variables.{side}.?spec"
+    templates = (
+        f"[{spec}.?template.orValue({{}}), {spec}.?jobTemplate.orValue({{}}), "
+        f"{spec}.?jobTemplate.?spec.?template.orValue({{}})] + "
+        f"{spec}.?volumeClaimTemplates.orValue([]) + {pod_spec(side)}.?volumes.orValue([])"
+        ".map(volume, volume.?ephemeral.?volumeClaimTemplate.orValue({}))"
+    )
+    return (
+        f"([{this}] + (variables.isWorkload ? {templates} : []))"
+        ".map(part, part.?metadata.?labels.orValue({}))"
+    )
+
+
+def _same_metadata(*fields: str) -> str:
+    return " && ".join(
+        f"variables.new.metadata.?{field} == variables.old.metadata.?{field}" for field in fields
+    )
+
+
+def _same_entries(side: str, wanted: str) -> str:
+    """`side` is a map, with `{}` once in place of `new` or `old`. `wanted` tests a `key`."""
+    new, old = (side.replace("{}", name, 1) for name in ("new", "old"))
+    return (
+        f"{new}.all(key, !{wanted} || key in {old} && {new}[key] == {old}[key]) && "
+        f"{old}.all(key, !{wanted} || key in {new})"
+    )
+
+
+def _own_peers(direction: str, end: str) -> str:
+    """A rule with no peers allows everyone."""
+    return (
+        f"variables.new.?spec.?{direction}.orValue([]).all(rule, "
+        f"size(rule[?'{end}'].orValue([])) > 0 && rule['{end}'].all(peer, !has(peer.ipBlock) && "
+        "(!has(peer.namespaceSelector) || "
+        f"peer.namespaceSelector.?matchLabels[?'{NAMESPACE_NAME}'].orValue('') == "
+        "namespaceObject.metadata.name)))"
+    )

@@ -1,0 +1,96 @@
+"""The policy that holds claims, Ingresses and Services to their namespace's limits."""
+
+from tenantry.objects import allowances
+from tenantry.objects.admission.policy import (
+    LIMITS,
+    found_and_allowed,
+    is_limited,
+    limit,
+    listed,
+    policy,
+    resources,
+)
+from tenantry.objects.model import KubeObject
+
+BAD_STORAGE_CLASS = "this storage class is not allowed"
+BAD_INGRESS_CLASS = "this ingress class is not allowed"
+BAD_HOSTNAME = "this hostname is not allowed"
+BAD_SERVICE_TYPE = "this service type is not allowed"
+BAD_EXTERNAL_IP = "this external IP is not allowed"
+
+
+def limits_policy() -> list[KubeObject]:
+    variables: dict[str, str] = {}
+    validations = []
+
+    def add(resource: str, key: str, message: str, used: str, test: str, when: str = "") -> None:
+        """`used` lists an object's values, and `test` compares a `value` with an `entry`."""
+        annotation = allowances.ANNOTATIONS[key]
+        new, old = (used.replace("OBJECT", f"variables.{side}") for side in ("new", "old"))
+        variables[key] = listed(annotation, "ClusterIP" if key == "serviceTypes" else "")
+        # What an object had before stays, so that its finalizers can still be removed.
+        variables[f"{key}Refused"] = (
+            f"({new}).filter(value, !variables.{key}.exists(entry, {test}) && "
+            f"!(oldObject != null && value in ({old})))"
+        )
+        skipped = [f"variables.resource != '{resource}'", *([f"!{when}"] if when else [])]
+        expression = " || ".join([*skipped, f"size(variables.{key}Refused) == 0"])
+        validations.append(limit(expression, message, found_and_allowed(f"{key}Refused", key, key)))
+
+    add(
+        "persistentvolumeclaims",
+        "storageClasses",
+        BAD_STORAGE_CLASS,
+        _classes("storageClassName", allowances.OLD_STORAGE_CLASS),
+        "value == entry",
+        when=is_limited(allowances.STORAGE_CLASSES),
+    )
+    add(
+        "ingresses",
+        "ingressClasses",
+        BAD_INGRESS_CLASS,
+        _classes("ingressClassName", allowances.OLD_INGRESS_CLASS),
+        "value == entry",
+        when=is_limited(allowances.INGRESS_CLASSES),
+    )
+    add(
+        "services",
+        "serviceTypes",
+        BAD_SERVICE_TYPE,
+        "[OBJECT.spec.type]",
+        "value == entry",
+    )
+    add(
+        "services",
+        "externalIPs",
+        BAD_EXTERNAL_IP,
+        "OBJECT.spec.?externalIPs.orValue([])",
+        "isIP(string(value)) && cidr(entry).containsIP(string(value))",
+    )
+    add("ingresses", "hostnames", BAD_HOSTNAME, _HOSTS, _COVERS)
+    rules = [
+        resources("", ["persistentvolumeclaims", "services"], "CREATE UPDATE"),
+        resources("networking.k8s.io", ["ingresses"], "CREATE UPDATE"),
+    ]
+    return policy(LIMITS, rules, variables, validations)
+
+
+# Whatever names no host catches every tenant's traffic. Join and split flatten the lists.
+_HOSTS = (
+    f"OBJECT.spec.?rules.orValue([]).map(rule, rule.?host.orValue('{allowances.ANY_HOST}')) + "
+    f"(has(OBJECT.spec.defaultBackend) ? ['{allowances.ANY_HOST}'] : []) + "
+    "OBJECT.spec.?tls.orValue([]).map(tls, has(tls.hosts) ? "
+    f"tls.hosts.map(host, string(host)).join(',') : '{allowances.ANY_HOST}')"
+    ".join(',').split(',').filter(host, host != '')"
+)
+# As `allowances.covers`.
+_COVERS = "value == entry || entry.startsWith('*.') && value.endsWith(entry.substring(1))"
+
+
+def _classes(field: str, annotation: str) -> str:
+    """Both places that can name a class, since controllers differ on which one wins."""
+    named, old = f"OBJECT.spec.?{field}", f"OBJECT.metadata.?annotations[?'{annotation}']"
+    return (
+        f"[{named}.or({old}), {old}.or({named})].map(name, name.orValue('') == '' ? "
+        f"'{allowances.NO_CLASS}' : string(name.value()))"
+    )

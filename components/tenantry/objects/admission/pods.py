@@ -1,0 +1,114 @@
+"""The policy that holds pods to their namespace's limits, whoever creates them.
+
+Workloads are held too, so that the refusal reaches their author and not a controller's log.
+An update is judged by what it brings in: older objects can still be scaled, fixed and deleted.
+"""
+
+from tenantry.objects import allowances
+from tenantry.objects.admission.policy import (
+    PODS,
+    WORKLOADS,
+    found_and_allowed,
+    is_limited,
+    limit,
+    listed,
+    pod_spec,
+    policy,
+    resources,
+)
+from tenantry.objects.model import KubeObject
+
+BAD_IMAGE = "this image's registry is not allowed"
+BAD_PULL_POLICY = "this image pull policy is not allowed"
+BAD_PRIORITY = "this priority class is not allowed"
+NO_NODE_SELECTOR = "pods here must have this nodeSelector"
+NAMED_NODE = "pods here may not choose a node by name"
+
+# As `allowances.full_image_name`.
+_FULL_NAME = (
+    "[image].map(i, i.contains('/') && i.split('/')[0].matches('[.:A-Z]|^localhost$') ? i : "
+    "'docker.io/' + i)"
+    ".map(i, i.startsWith('index.docker.io/') ? i.substring(6) : i)"
+    ".map(i, i.matches('^docker[.]io/[^/]*$') ? 'docker.io/library/' + i.substring(10) : i)"
+)
+# As `allowances.allows_image`.
+_FROM_A_REGISTRY = (
+    "variables.registries.exists(r, name.startsWith(r + '/') || "
+    "r.contains('/') && (name == r || name.startsWith(r + ':') || name.startsWith(r + '@')))"
+)
+# The API server writes the cluster's default class into a pod that names none. It has recorded
+# by then which fields the author set.
+_PRIORITY_IS_DEFAULT = (
+    "variables.resource == 'pods' && has(variables.new.metadata.managedFields) && "
+    "!variables.new.metadata.managedFields.exists(entry, "
+    "entry.?fieldsV1[?'f:spec'][?'f:priorityClassName'].hasValue())"
+)
+
+
+def pods_policy() -> list[KubeObject]:
+    variables = {
+        "pod": pod_spec("new"),
+        "oldPod": pod_spec("old"),
+        "pulls": _pulls("variables.pod"),
+        "oldPulls": _pulls("variables.oldPod"),
+        "registries": listed(allowances.REGISTRIES),
+        "badImages": (
+            "variables.pulls.map(pull, pull[0]).filter(image, "
+            f"!{_FULL_NAME}.all(name, {_FROM_A_REGISTRY}) && "
+            "!variables.oldPulls.exists(old, old[0] == image))"
+        ),
+        "pullPolicies": listed(allowances.PULL_POLICIES),
+        "badPullPolicies": (
+            "variables.pulls.filter(pull, !(pull[1] in variables.pullPolicies) && "
+            "!(pull in variables.oldPulls)).map(pull, pull[1])"
+        ),
+        "priorities": listed(allowances.PRIORITY_CLASSES),
+        "badPriorities": (
+            "[variables.pod.?priorityClassName.orValue('')].filter(name, name != '' && "
+            "!(name in variables.priorities) && "
+            "name != variables.oldPod.?priorityClassName.orValue(''))"
+        ),
+        "nodeLabels": listed(allowances.NODE_SELECTOR),
+    }
+    validations = [
+        limit(
+            f"!{is_limited(allowances.REGISTRIES)} || size(variables.badImages) == 0",
+            BAD_IMAGE,
+            found_and_allowed("badImages", "registries", "registries"),
+        ),
+        limit(
+            f"!{is_limited(allowances.PULL_POLICIES)} || size(variables.badPullPolicies) == 0",
+            BAD_PULL_POLICY,
+            found_and_allowed("badPullPolicies", "pullPolicies", "imagePullPolicies"),
+        ),
+        limit(
+            f"size(variables.badPriorities) == 0 || {_PRIORITY_IS_DEFAULT}",
+            BAD_PRIORITY,
+            found_and_allowed("badPriorities", "priorities", "priorityClasses"),
+        ),
+        limit(
+            "variables.nodeLabels.all(label, variables.pod.?nodeSelector.orValue({}).exists(key, "
+            "key + '=' + variables.pod.nodeSelector[key] == label)) || "
+            "oldObject != null && variables.pod.?nodeSelector == variables.oldPod.?nodeSelector",
+            NO_NODE_SELECTOR,
+            "variables.nodeLabels.join(', ')",
+        ),
+        limit(
+            "size(variables.nodeLabels) == 0 || variables.pod.?nodeName.orValue('') in "
+            "[dyn(''), variables.oldPod.?nodeName.orValue('')]",
+            f"{NAMED_NODE}; remove nodeName",
+        ),
+    ]
+    rules = [resources(group, names, "CREATE UPDATE") for group, names in WORKLOADS.items()]
+    rules.append(resources("", ["pods/ephemeralcontainers"], "UPDATE"))
+    return policy(PODS, rules, variables, validations)
+
+
+def _pulls(pod: str) -> str:
+    """Each image of a pod, with its pull policy."""
+    containers = " + ".join(f"{pod}.?{field}.orValue([])" for field in allowances.CONTAINER_LISTS)
+    return (
+        f"({containers}).map(c, [c.?image.orValue(''), c.?imagePullPolicy.orValue('')]) + "
+        f"{pod}.?volumes.orValue([]).filter(v, has(v.image))"
+        ".map(v, [v.image.?reference.orValue(''), v.image.?pullPolicy.orValue('')])"
+    )

@@ -1,0 +1,111 @@
+"""A namespace's limits: as the annotations that the policies read, and as tests of a value."""
+
+from collections.abc import Sequence
+
+from tenantry.objects.kinds import dig
+from tenantry.objects.model import Body
+from tenantry.spec.limits import Limits, names_a_registry
+from tenantry.spec.quantity import amount
+from tenantry.spec.tenant import NamespaceSpec
+
+REGISTRIES = "tenantry/registries"
+PULL_POLICIES = "tenantry/image-pull-policies"
+STORAGE_CLASSES = "tenantry/storage-classes"
+INGRESS_CLASSES = "tenantry/ingress-classes"
+PRIORITY_CLASSES = "tenantry/priority-classes"
+HOSTNAMES = "tenantry/hostnames"
+SERVICE_TYPES = "tenantry/service-types"
+EXTERNAL_IPS = "tenantry/external-ips"
+NODE_SELECTOR = "tenantry/node-selector"
+ANNOTATIONS = {
+    "registries": REGISTRIES,
+    "imagePullPolicies": PULL_POLICIES,
+    "storageClasses": STORAGE_CLASSES,
+    "ingressClasses": INGRESS_CLASSES,
+    "priorityClasses": PRIORITY_CLASSES,
+    "hostnames": HOSTNAMES,
+    "serviceTypes": SERVICE_TYPES,
+    "externalIPs": EXTERNAL_IPS,
+    "nodeSelector": NODE_SELECTOR,
+}
+
+CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+OLD_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
+OLD_INGRESS_CLASS = "kubernetes.io/ingress.class"
+# These stand for a missing value in messages. No valid name can equal them.
+ANY_HOST = "(any host)"
+NO_CLASS = "(no class)"
+
+_QUOTA_OF_TYPE = {"NodePort": "services.nodeports", "LoadBalancer": "services.loadbalancers"}
+
+
+def limit_annotations(settings: NamespaceSpec) -> dict[str, str]:
+    """Only what differs from the defaults, which are the policies' own."""
+    limits, types = settings.limits, service_types(settings)
+    lists: dict[str, Sequence[str] | None] = {
+        REGISTRIES: limits.registries,
+        PULL_POLICIES: limits.image_pull_policies,
+        STORAGE_CLASSES: limits.storage_classes,
+        INGRESS_CLASSES: limits.ingress_classes,
+        PRIORITY_CLASSES: limits.priority_classes or None,
+        HOSTNAMES: limits.hostnames or None,
+        SERVICE_TYPES: None if types == ["ClusterIP"] else types,
+        EXTERNAL_IPS: limits.external_ips or None,
+        NODE_SELECTOR: [f"{key}={value}" for key, value in limits.node_selector.items()] or None,
+    }
+    return {key: ",".join(sorted({*texts})) for key, texts in lists.items() if texts is not None}
+
+
+def service_types(settings: NamespaceSpec) -> list[str]:
+    if settings.limits.service_types is not None:
+        return list(settings.limits.service_types)
+    roomy = [kind for kind, key in _QUOTA_OF_TYPE.items() if amount(settings.quota.get(key) or "0")]
+    return ["ClusterIP", *roomy]
+
+
+def full_image_name(image: str) -> str:
+    """With Docker Hub's short forms written out: `nginx` is `docker.io/library/nginx`."""
+    host, slash, path = image.partition("/")
+    if not slash or not names_a_registry(host):
+        host, path = "docker.io", image
+    if host in ("docker.io", "index.docker.io"):
+        return f"docker.io/{path}" if "/" in path else f"docker.io/library/{path}"
+    return image
+
+
+def allows_image(registries: Sequence[str], image: str) -> bool:
+    name = full_image_name(image)
+    for entry in registries:
+        # After a bare host, a colon starts a port, and so another registry.
+        ends = ("/", ":", "@") if "/" in entry else ("/",)
+        if f"{name}/".startswith(tuple(entry + end for end in ends)):
+            return True
+    return False
+
+
+def covers(entry: str, host: str) -> bool:
+    return host == entry or (entry.startswith("*.") and host.endswith(entry[1:]))
+
+
+def pull_policy(image: str, stated: str | None) -> str:
+    """The API server's default is Always for the tag `latest`, or for no tag and no digest."""
+    name, _, digest = image.rpartition("/")[2].partition("@")
+    tag = name.partition(":")[2]
+    return stated or ("Always" if tag == "latest" or not (tag or digest) else "IfNotPresent")
+
+
+def fitted(pod: Body, limits: Limits) -> Body:
+    """The spec of one of our own pods, with the node selector and pull policy that it needs."""
+    pod = dict(pod)
+    if limits.node_selector:
+        pod["nodeSelector"] = {**(pod.get("nodeSelector") or {}), **limits.node_selector}
+    if policies := limits.image_pull_policies:
+        for field in pod.keys() & CONTAINER_LISTS:
+            pod[field] = [
+                container
+                if pull_policy(str(dig(container, "image")), dig(container, "imagePullPolicy"))
+                in policies
+                else {**container, "imagePullPolicy": policies[0]}
+                for container in pod[field]
+            ]
+    return pod

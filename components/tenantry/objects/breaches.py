@@ -1,0 +1,132 @@
+"""Rendered objects that the admission policies would refuse, found before a deploy starts."""
+
+import ipaddress
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects import allowances
+from tenantry.objects.kinds import dig, pod_template
+from tenantry.objects.model import Body, KubeObject
+from tenantry.spec.limits import Limits
+from tenantry.spec.tenant import NamespaceSpec
+
+# Where in the object, and what is wrong there.
+Breach = tuple[SpecPath, str]
+
+
+def breaches(obj: KubeObject, settings: NamespaceSpec) -> Iterator[Problem]:
+    """A missing class is left to the API server, which knows the cluster's default."""
+    for path, message in _breaches(obj, settings):
+        if obj.operator:
+            yield Problem(f"{obj.key} {message}", obj.origin)
+        else:
+            yield Problem(f"{obj.key} {message}", (*obj.origin, *path))
+
+
+def _breaches(obj: KubeObject, settings: NamespaceSpec) -> Iterator[Breach]:
+    kind, body, limits = obj.key[:2], obj.body, settings.limits
+    if template := pod_template(obj.key, body):
+        at = (*_path_to(template, body), "spec")
+        if isinstance(pod := template.get("spec"), dict):
+            yield from (((*at, *path), message) for path, message in _pod(pod, limits))
+        for path, claim in _entries(body, "spec", "volumeClaimTemplates"):
+            yield from _claim(claim, path, limits)
+    elif kind == ("", "PersistentVolumeClaim"):
+        yield from _claim(body, (), limits)
+    elif kind == ("", "Service"):
+        yield from _service(body, settings)
+    elif kind == ("networking.k8s.io", "Ingress"):
+        yield from _ingress(body, limits)
+
+
+def _pod(pod: Body, limits: Limits) -> Iterator[Breach]:
+    pulls = []
+    for field in allowances.CONTAINER_LISTS:
+        pulls += [(path, entry, "image", "imagePullPolicy") for path, entry in _entries(pod, field)]
+    for path, volume in _entries(pod, "volumes"):
+        if source := dig(volume, "image"):
+            pulls.append(((*path, "image"), source, "reference", "pullPolicy"))
+        claim = dig(volume, "ephemeral", "volumeClaimTemplate")
+        yield from _claim(claim, (*path, "ephemeral", "volumeClaimTemplate"), limits)
+    for path, entry, image_field, policy_field in pulls:
+        image = str(dig(entry, image_field) or "")
+        if limits.registries is not None and not allowances.allows_image(limits.registries, image):
+            name = allowances.full_image_name(image)
+            yield (*path, image_field), _refused("image", name, "registries", limits.registries)
+        policy = allowances.pull_policy(image, dig(entry, policy_field))
+        if (policies := limits.image_pull_policies) and policy not in policies:
+            yield path, _refused("pull policy", policy, "imagePullPolicies", policies)
+    if (name := pod.get("priorityClassName", "")) and name not in limits.priority_classes:
+        message = _refused("priority class", name, "priorityClasses", limits.priority_classes)
+        yield ("priorityClassName",), message
+    for key, value in limits.node_selector.items():
+        if dig(pod, "nodeSelector", key) != value:
+            remedy = f'add nodeSelector: {{{key}: "{value}"}}'
+            yield (), f"lacks what limits.nodeSelector demands; {remedy}"
+    if limits.node_selector and pod.get("nodeName"):
+        yield ("nodeName",), "names a node, which limits.nodeSelector rules out; remove nodeName"
+
+
+def _claim(claim: Any, at: SpecPath, limits: Limits) -> Iterator[Breach]:
+    allowed = limits.storage_classes
+    for path, name in _classes(claim, "storageClassName", allowances.OLD_STORAGE_CLASS):
+        if allowed is not None and name not in allowed:
+            yield (*at, *path), _refused("storage class", name, "storageClasses", allowed)
+
+
+def _service(body: Body, settings: NamespaceSpec) -> Iterator[Breach]:
+    kind, types = dig(body, "spec", "type") or "ClusterIP", allowances.service_types(settings)
+    if kind not in types:
+        yield ("spec", "type"), _refused("type", kind, "serviceTypes", types)
+    ranges = settings.limits.external_ips
+    for path, address in _entries(body, "spec", "externalIPs"):
+        if not any(_is_within(str(address), cidr) for cidr in ranges):
+            yield path, _refused("external IP", address, "externalIPs", ranges)
+
+
+def _ingress(body: Body, limits: Limits) -> Iterator[Breach]:
+    allowed = limits.ingress_classes
+    for path, name in _classes(body, "ingressClassName", allowances.OLD_INGRESS_CLASS):
+        if allowed is not None and name not in allowed:
+            yield path, _refused("ingress class", name, "ingressClasses", allowed)
+    hosts = [((*at, "host"), dig(rule, "host")) for at, rule in _entries(body, "spec", "rules")]
+    for at, tls in _entries(body, "spec", "tls"):
+        hosts += [((*at, *path), host) for path, host in _entries(tls, "hosts")] or [(at, None)]
+    if dig(body, "spec", "defaultBackend"):
+        hosts.append((("spec", "defaultBackend"), None))
+    for path, host in hosts:
+        if not host:
+            yield path, "would answer for every tenant's hosts; use rules and tls that name a host"
+        elif not any(allowances.covers(entry, str(host)) for entry in limits.hostnames):
+            yield path, _refused("hostname", host, "hostnames", limits.hostnames)
+
+
+def _refused(what: str, value: Any, key: str, allowed: Sequence[str]) -> str:
+    return (
+        f'has the {what} "{value}", but limits.{key} allows {", ".join(allowed) or "none"}; '
+        "change it, or add it there"
+    )
+
+
+def _classes(body: Any, field: str, annotation: str) -> Iterator[tuple[SpecPath, Any]]:
+    for path in (("spec", field), ("metadata", "annotations", annotation)):
+        if (name := dig(body, *path)) is not None:
+            yield path, name
+
+
+def _entries(data: Any, *path: str) -> list[tuple[SpecPath, Any]]:
+    items = dig(data, *path)
+    return [((*path, i), item) for i, item in enumerate(items if isinstance(items, list) else ())]
+
+
+def _path_to(template: Body, body: Body) -> SpecPath:
+    paths = ((), ("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
+    return next(path for path in paths if dig(body, *path) is template)
+
+
+def _is_within(address: str, cidr: str) -> bool:
+    try:
+        return ipaddress.ip_address(address) in ipaddress.ip_network(cidr)
+    except ValueError:
+        return False

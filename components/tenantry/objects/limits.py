@@ -1,0 +1,122 @@
+"""The limits that span namespaces or tenants, which no admission policy can add up."""
+
+import ipaddress
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from tenantry.errors import Problem, SpecPath, did_you_mean
+from tenantry.objects.breaches import breaches
+from tenantry.objects.model import KubeObject
+from tenantry.objects.namespace import quota_of
+from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.quantity import amount, canonical
+from tenantry.spec.tenant import NamespaceSpec, TenantSpec
+
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+
+
+class Claim(NamedTuple):
+    """A hostname or an address range that one tenant calls its own."""
+
+    value: str
+    tenant: str
+    path: SpecPath
+
+
+def limit_problems(spec: ClusterSpec, objects: Iterable[KubeObject]) -> Iterator[Problem]:
+    settings: dict[str, NamespaceSpec] = {}
+    hostnames: list[Claim] = []
+    ranges: list[Claim] = []
+    for name, tenant in spec.tenants.items():
+        own = {ns: tenant.settings_of(ns) for ns in tenant.namespace_names(name)}
+        settings |= own
+        yield from _caps(name, tenant, own)
+        holders: dict[SpecPath, NamespaceSpec] = {("tenants", name): tenant}
+        holders |= {("tenants", name, "namespaces", ns): s for ns, s in tenant.namespaces.items()}
+        for at, holder in holders.items():
+            for index, host in enumerate(holder.limits.hostnames):
+                hostnames.append(Claim(host, name, (*at, "limits", "hostnames", index)))
+            for index, cidr in enumerate(holder.limits.external_ips):
+                ranges.append(Claim(cidr, name, (*at, "limits", "externalIPs", index)))
+    for pair in (*hostname_clashes(hostnames), *_range_clashes(ranges)):
+        for one, other in (pair, pair[::-1]):
+            message = f'"{one.value}" overlaps "{other.value}" of the tenant {other.tenant}'
+            yield Problem(f"{message}; give each tenant its own", one.path)
+    for obj in objects:
+        if obj.tenant and obj.key.namespace in settings:
+            yield from breaches(obj, settings[obj.key.namespace])
+
+
+def hostname_clashes(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
+    """Each claim that is equal to, or below, another tenant's."""
+    first: dict[str, Claim] = {}
+    for claim in claims:
+        first.setdefault(claim.value, claim)
+    for claim in claims:
+        parts = claim.value.split(".")
+        wildcards = (".".join(["*", *parts[start:]]) for start in range(1, len(parts)))
+        for name in dict.fromkeys([claim.value, *wildcards]):
+            if (other := first.get(name)) and other.tenant != claim.tenant:
+                yield claim, other
+
+
+def _range_clashes(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
+    """Two ranges overlap only if one holds the other, so in order each follows the widest."""
+    networks = [(ipaddress.ip_network(claim.value), claim) for claim in claims]
+    networks.sort(key=lambda pair: (pair[0].version, pair[0].network_address, pair[0].prefixlen))
+    widest = None
+    for network, claim in networks:
+        if widest is None or network.network_address not in widest[0]:
+            widest = (network, claim)
+        elif widest[1].tenant != claim.tenant:
+            yield claim, widest[1]
+
+
+def _caps(name: str, tenant: TenantSpec, own: dict[str, NamespaceSpec]) -> Iterator[Problem]:
+    at, limits = ("tenants", name), tenant.limits
+    for namespace, settings in tenant.namespaces.items():
+        for field, key in (("max_namespaces", "maxNamespaces"), ("budget", "budget")):
+            if field in settings.limits.model_fields_set:
+                path = (*at, "namespaces", namespace, "limits", key)
+                yield Problem("holds for the whole tenant; move it to the tenant's limits", path)
+    if limits.max_namespaces and len(own) > limits.max_namespaces:
+        message = (
+            f"{name} has {len(own)} namespaces, but limits.maxNamespaces allows "
+            f"{limits.max_namespaces}; remove one, or raise the limit"
+        )
+        yield Problem(message, (*at, "namespaces", [*own][limits.max_namespaces]))
+    quotas = {ns: quota_of(settings) for ns, settings in own.items()} if limits.budget else {}
+    for key, budget in limits.budget.items():
+        if excess := _over_budget(key, budget, quotas):
+            yield Problem(excess, (*at, "limits", "budget", key))
+
+
+def _over_budget(key: str, budget: str, quotas: dict[str, dict[str, str]]) -> str | None:
+    short = key.removeprefix("requests.")
+    spellings = (short, f"requests.{short}") if short in _COMPUTE else (key,)
+    shares = {}
+    for namespace, quota in quotas.items():
+        given = [quota[spelling] for spelling in spellings if spelling in quota]
+        if not given:
+            return (
+                f"the namespace {namespace} has no quota for {key}, so it could use any amount; "
+                f"set one under quota, or correct this key: {did_you_mean(key, quota)}"
+            )
+        shares[namespace] = min(given, key=amount)
+    total = sum(map(amount, shares.values()), Fraction())
+    if total <= amount(budget):
+        return None
+    parts = ", ".join(f"{namespace} {share}" for namespace, share in shares.items())
+    return (
+        f"the namespaces' quotas ({parts}) add up to {_spelled(total, budget)}, over the budget "
+        f"of {budget}; lower a quota, or raise the budget"
+    )
+
+
+def _spelled(total: Fraction, like: str) -> str:
+    if total >= 2**63:
+        return "more than 8Ei"
+    if like.endswith("i") and total % 1024 == 0:
+        return canonical(f"{total // 1024}Ki")
+    return canonical(f"{total * 1000}m")
