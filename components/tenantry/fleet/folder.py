@@ -22,6 +22,7 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.problems: list[Problem] = []
+        self.unparsed: set[Node] = set()
         if not root.is_dir():
             raise BadInput(
                 f"{root}: no such folder; run this in a project, pass --stacks DIR, "
@@ -37,7 +38,8 @@ class Folder:
         self.profiles = self._read_folder("profiles")
         self.cluster_files = self._read_folder("clusters")
         self.operators = self._read_folder("operators")
-        self.unreadable = bool(self.problems)
+        if self.cluster_list in self.unparsed:
+            raise BadInput(self.problems)
         self._check_format()
         self._check_names()
         self._check_keys()
@@ -89,7 +91,9 @@ class Folder:
             return Node(read_map(path).value, whole_file)
         except BadInput as error:
             self.problems += error.problems
-            return Node({}, whole_file)
+            empty = Node({}, whole_file)
+            self.unparsed.add(empty)
+            return empty
 
     def _check_format(self) -> None:
         version = self.base.child("format")
@@ -113,7 +117,7 @@ class Folder:
             if name not in self.clusters:
                 remedy = did_you_mean(name, self.clusters)
                 self._report(node, f'clusters.yaml has no cluster "{name}"; {remedy}')
-        if not self.clusters and not self.unreadable:
+        if not self.clusters:
             self._report(self.cluster_list, "lists no cluster; add dev: {context: kind-dev}")
 
     def _check_keys(self) -> None:
@@ -128,6 +132,8 @@ class Folder:
             for key, node in layer.entries.items():
                 if key not in known:
                     self._report(node, f"unknown key; {did_you_mean(key, known)}", key)
+                elif key == "locked" and node.value is None and not node.blank:
+                    self._report(node, "locks cannot be removed; delete this line", key)
                 elif node.value is not None:
                     self._check_shape(key, node)
 
@@ -141,6 +147,8 @@ class Folder:
             if name not in self.tenants:
                 remedy = did_you_mean(name, self.tenants)
                 self._report(tenant, f"there is no tenants/{name}.yaml; {remedy}", key, name)
+            elif not isinstance(tenant.value, dict | None):
+                self._report(tenant, "expected a map, or null to leave the tenant out", key, name)
 
     def _report(self, where: Path | Node, message: str, *path: str) -> None:
         place = where.place if isinstance(where, Node) else Place(shown(where))

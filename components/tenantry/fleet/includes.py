@@ -1,71 +1,188 @@
-"""Replaces each path in a list of manifests or CRDs with the objects of that file."""
+"""Replaces each path, pinned URL and chart with the objects that it stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tenantry.errors import BadInput, Problem
+from tenantry.errors import BadInput, Problem, SpecPath
 from tenantry.fleet.manifests import read_object_nodes
 from tenantry.fleet.nodes import Node
+from tenantry.fleet.validation import validate
 from tenantry.fleet.variables import Variables
+from tenantry.fleet.vendored import Download, Release, Source, folder_checksum, read_copy
 from tenantry.fleet.yaml_in import shown
+from tenantry.spec.addon import ChartUse
+from tenantry.spec.names import check_name
+from tenantry.spec.operator import Pin
+
+_CHART_KEYS = ("chart", "values")
 
 
 class Includes:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files: dict[str, list[Node]] = {}
+        self._copies: dict[str, list[Node]] = {}
+        self._checksums: dict[str, str] = {}
+        self._tenants: dict[Node, Node] = {}
 
     def in_tenant(self, tenant: Node, variables: Variables, problems: list[Problem]) -> Node:
-        def expand(node: Node) -> Node:
-            return self._expand(node, "manifests", variables, problems)
+        if tenant in self._tenants:
+            return self._tenants[tenant]
+        found: list[Problem] = []
+        templated = False
 
-        return _each_entry(expand(tenant), "namespaces", expand)
+        def substitute(node: Node) -> Node:
+            nonlocal templated
+            templated = templated or node.templated
+            return variables.substitute(node)
+
+        def expand(node: Node) -> Node:
+            return self._expand(node, "manifests", substitute, found)
+
+        expanded = _each_entry(expand(tenant), "namespaces", lambda _, node: expand(node))
+        if not found and not templated:
+            self._tenants[tenant] = expanded
+        problems += found
+        return expanded
 
     def in_cluster(self, cluster: Node, variables: Variables, problems: list[Problem]) -> Node:
         cluster = _each_entry(
-            cluster, "addons", lambda node: self._expand(node, "manifests", variables, problems)
+            cluster, "addons", lambda name, node: self._addon(name, node, variables, problems)
         )
         return _each_entry(
-            cluster, "operators", lambda node: self._expand(node, "crds", None, problems)
+            cluster, "operators", lambda _, node: self._expand(node, "crds", _same, problems)
         )
 
+    def sources(self, name: str, addon: Node, problems: list[Problem]) -> Iterator[Source]:
+        """What one add-on takes from elsewhere."""
+        listed = addon.child("manifests")
+        for index, entry in enumerate(listed.items if listed else ()):
+            if _is_pin(entry):
+                yield from _download(entry, ("addons", name, "manifests", index), problems)
+        yield from self._release(name, addon, problems)
+
+    def _addon(self, name: str, addon: Node, variables: Variables, problems: list[Problem]) -> Node:
+        if not isinstance(addon.value, dict):
+            return addon
+        copied: list[Node] = []
+        for source in self.sources(name, addon, problems):
+            try:
+                if source.file not in self._copies:
+                    self._copies[source.file] = read_copy(self._root, source)
+                copied += self._copies[source.file]
+            except BadInput as error:
+                problems += error.problems
+        listed = addon.child("manifests") or Node(None, addon.place)
+        if isinstance(listed.value, list | None):
+            own = [entry for entry in listed.items if not _is_pin(entry)]
+            objects = copied + self._objects(own, variables.substitute, problems)
+            addon = addon.with_entries({"manifests": Node(objects, listed.place)})
+        return addon.without(_CHART_KEYS)
+
+    def _release(self, name: str, addon: Node, problems: list[Problem]) -> Iterator[Release]:
+        path = ("addons", name)
+        use, found, _ = validate(ChartUse, addon.only(_CHART_KEYS), path)
+        problems += [p._replace(place=addon.place_of(p.path[2:])) for p in found]
+        if use and use.values and not use.chart:
+            message = "only a chart takes values; add `chart`, or use `patches`"
+            problems.append(Problem(message, (*path, "values"), addon.place_of(("values",))))
+        if use is None or use.chart is None:
+            return
+        place, namespace = addon.place_of(("chart",)), addon.child("namespace")
+        if namespace is None or not isinstance(namespace.value, str):
+            problems.append(Problem("a chart needs `namespace` on its add-on", path, place))
+            return
+        try:
+            names = check_name(use.chart.release or name), check_name(str(namespace.value))
+        except ValueError:
+            return  # The add-on's own validation reports it.
+        try:
+            folder = addon.at(("chart", "path"))
+            checksum = self._checksum(folder) if folder and use.chart.path else ""
+            yield Release(*names, use.chart, use.values, checksum, place)
+        except BadInput as error:
+            problems += error.problems
+
+    def _checksum(self, entry: Node) -> str:
+        if entry.value not in self._checksums:
+            folder = self._path(entry)
+            if not (folder / "Chart.yaml").is_file():
+                message = f"{shown(folder)} has no Chart.yaml; name a chart's folder"
+                raise BadInput([Problem(message, place=entry.place)])
+            self._checksums[entry.value] = folder_checksum(folder)
+        return self._checksums[entry.value]
+
     def _expand(
-        self, parent: Node, key: str, variables: Variables | None, problems: list[Problem]
+        self, parent: Node, key: str, change: Callable[[Node], Node], problems: list[Problem]
     ) -> Node:
         listed = parent.child(key)
         if listed is None or not listed.items:
             return parent
+        objects = self._objects(listed.items, change, problems)
+        return parent.with_entries({key: Node(objects, listed.place)})
+
+    def _objects(
+        self, entries: list[Node], change: Callable[[Node], Node], problems: list[Problem]
+    ) -> list[Node]:
         objects = []
-        for entry in listed.items:
+        for entry in entries:
             if not isinstance(entry.value, str):
                 objects.append(entry)
-                continue
-            try:
-                found = self._read(entry)
-            except BadInput as error:
-                problems += error.problems
-                continue
-            objects += map(variables.substitute, found) if variables else found
-        return parent.with_entries({key: Node(objects, listed.place)})
+            elif not entry.value.startswith(("http://", "https://")):
+                try:
+                    objects += map(change, self._read(entry))
+                except BadInput as error:
+                    problems += error.problems
+            else:
+                message = "a URL needs its checksum, as {url: ..., sha256: ...}, in an add-on"
+                problems.append(Problem(message, place=entry.place))
+        return objects
 
     def _read(self, entry: Node) -> list[Node]:
         if entry.value not in self._files:
-            path = self._root / entry.value
-            message = None
-            if "\0" in entry.value or not path.resolve().is_relative_to(self._root.resolve()):
-                message = f'"{entry.value}" is outside {shown(self._root)}/; move the file there'
-            elif not path.exists():
-                message = f"{shown(path)} does not exist; paths start at {shown(self._root)}/"
-            if message:
+            path = self._path(entry)
+            objects = read_object_nodes(path)
+            if path.is_dir() and not objects:
+                message = f"{shown(path)} holds no object in a .yaml, .yml or .json file"
                 raise BadInput([Problem(message, place=entry.place)])
-            self._files[entry.value] = read_object_nodes(path)
+            self._files[entry.value] = objects
         return self._files[entry.value]
 
+    def _path(self, entry: Node) -> Path:
+        path, root = self._root / entry.value, shown(self._root)
+        try:
+            if not path.resolve().is_relative_to(self._root.resolve()):
+                message = f'"{entry.value}" is outside {root}/; move the file there'
+            elif not path.exists():
+                message = f"{shown(path)} does not exist; paths start at {root}/"
+            else:
+                return path
+        except (OSError, RuntimeError, ValueError):
+            message = f"this is not a usable path; name a file or folder below {root}/"
+        raise BadInput([Problem(message, place=entry.place)])
 
-def _each_entry(parent: Node, key: str, change: Callable[[Node], Node]) -> Node:
+
+def _same(node: Node) -> Node:
+    return node
+
+
+def _is_pin(entry: Node) -> bool:
+    return "kind" not in entry.entries and not entry.entries.keys().isdisjoint(("url", "sha256"))
+
+
+def _download(entry: Node, path: SpecPath, problems: list[Problem]) -> Iterator[Download]:
+    pin, found, _ = validate(Pin, entry, path)
+    problems += [p._replace(place=entry.place_of(p.path[len(path) :])) for p in found]
+    if pin:
+        yield Download(pin.url, pin.sha256, entry.place)
+
+
+def _each_entry(parent: Node, key: str, change: Callable[[str, Node], Node]) -> Node:
     """The same parent if nothing changes, so that what is cached for it still applies."""
     holder = parent.child(key)
     if holder is None:
         return parent
-    changed = {name: new for name, old in holder.entries.items() if (new := change(old)) is not old}
+    changed = {
+        name: new for name, old in holder.entries.items() if (new := change(name, old)) is not old
+    }
     return parent.with_entries({key: holder.with_entries(changed)}) if changed else parent

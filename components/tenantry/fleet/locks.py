@@ -6,77 +6,133 @@ from typing import NamedTuple
 from tenantry.errors import Place, Problem, SpecPath, format_path
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.paths import parse_path
+from tenantry.fleet.variables import used_variables
 
 
 class Lock(NamedTuple):
     path: SpecPath
     value: Node
     place: Place
+    layer: int
+    """The position of the layer that declares it."""
+    cause: SpecPath = ()
+    """For a lock that another implies: the path that was written."""
+
+    def below_tenant(self, name: str) -> SpecPath | None:
+        """What it locks of one tenant by name, if anything."""
+        covers = self.path[0] == "tenants" and self.path[1:2] in ((), (name,))
+        return self.path[2:] if covers else None
+
+    def refusal(self, verb: str, path: SpecPath, place: Place) -> Problem:
+        which = f"{format_path(self.cause or self.path)} is locked at {self.place}"
+        if self.cause:
+            which += " and depends on it"
+        remedy = "delete this line, or make the change there"
+        return Problem(f"cannot be {verb}: {which}; {remedy}", path, place)
 
 
-def declared_locks(layer: Node, merged: Node, problems: list[Problem]) -> Iterator[Lock]:
+def declared_locks(
+    layer: Node, position: int, merged: Node, problems: list[Problem]
+) -> Iterator[Lock]:
     """The layer's locks, each with the value that it has once that layer is merged."""
     locked = layer.child("locked")
     for entry in locked.items if locked else ():
+        if not isinstance(entry.value, str):
+            continue
         try:
-            path = parse_path(str(entry.value))
+            path = parse_path(entry.value)
         except ValueError as error:
             problems.append(Problem(str(error), ("locked",), entry.place))
             continue
         value = merged.at(path)
+        if value and value.blank and path[-2:-1] in (("namespaces",), ("operators",)):
+            value = Node({}, value.place)
         if value is None or value.value is None:
             message = f"{format_path(path)} is not set here or earlier; set it, or fix the path"
             problems.append(Problem(message, ("locked",), entry.place))
-        else:
-            yield Lock(path, value, entry.place)
+            continue
+        yield Lock(path, value, entry.place, position)
+        for implied, node in _implied(path, value, merged):
+            yield Lock(implied, node, entry.place, position, path)
+
+
+def _implied(path: SpecPath, value: Node, merged: Node) -> Iterator[tuple[SpecPath, Node]]:
+    """The other ways to change a value. A variable with no value yet is left to later layers."""
+    for name, node in used_variables(value, merged.child("vars")).items():
+        yield ("vars", name), node
+    if path[0] == "addons" and path[2:] in (("manifests",), ("chart",)):
+        patches = (*path[:2], "patches")
+        yield patches, merged.at(patches) or Node({}, value.place)
 
 
 def broken_by_layer(locks: Sequence[Lock], layer: Node) -> Iterator[Problem]:
     for lock in locks:
-        yield from _changes(lock, layer, lock.path, ())
+        yield from changes(lock, layer, lock.path, ())
 
 
 def broken_by_tenant(locks: Sequence[Lock], name: str, own: Node) -> Iterator[Problem]:
     """For one layer's values of one tenant, whether that layer comes before the lock or after."""
     for lock in locks:
         if lock.path[0] == "tenantDefaults":
-            yield from _changes(lock, own, lock.path[1:], ("tenants", name))
-            yield from broken_by_namespaces(lock, lock.path[1:], name, own)
+            yield from changes(lock, own, lock.path[1:], ("tenants", name))
 
 
-def broken_by_namespaces(lock: Lock, path: SpecPath, tenant: str, own: Node) -> Iterator[Problem]:
-    namespaces = own.child("namespaces")
-    for name, node in (namespaces.entries if namespaces else {}).items():
-        if node.value is not None:
-            yield from _changes(lock, node, path, ("tenants", tenant, "namespaces", name))
+def broken_by_namespaces(locks: Sequence[Lock], name: str, tenant: Node) -> Iterator[Problem]:
+    """For a tenant with its variables substituted, since one may hold a key or a whole map."""
+    namespaces = tenant.child("namespaces")
+    for lock in locks if namespaces and namespaces.entries else ():
+        path = lock.path[1:] if lock.path[0] == "tenantDefaults" else lock.below_tenant(name)
+        # A namespace's manifests stand beside its tenant's, and replace nothing.
+        if path is None or path[:1] in (("namespaces",), ("manifests",)):
+            continue
+        if not path and lock.path[0] == "tenants":
+            continue
+        held = lock._replace(value=tenant.at(path) or lock.value)
+        for namespace, node in namespaces.entries.items() if namespaces else ():
+            if node.value is not None:
+                prefix = ("tenants", name, "namespaces", namespace)
+                yield from changes(held, node, path, prefix)
+                yield from _replaced_operators(held, tenant, node, path, prefix)
 
 
-def _changes(lock: Lock, over: Node, path: SpecPath, prefix: SpecPath) -> Iterator[Problem]:
-    node = over
+def _replaced_operators(
+    lock: Lock, tenant: Node, namespace: Node, path: SpecPath, prefix: SpecPath
+) -> Iterator[Problem]:
+    """A namespace's entry for an operator is not merged: what it leaves out is lost."""
+    operators = namespace.child("operators")
+    for name, entry in operators.entries.items() if operators else ():
+        where: SpecPath = ("operators", name)
+        if path[:2] != where[: len(path)] or (entry.value is None and not entry.blank):
+            continue
+        inner = max(path, where, key=len)
+        locked, own = tenant.at(inner), namespace.at(inner)
+        if locked and (locked.data() or None) != ((own.data() or None) if own else None):
+            yield lock.refusal("changed", (*prefix, *path), (own or entry).place)
+
+
+def changes(lock: Lock, over: Node, path: SpecPath, prefix: SpecPath) -> Iterator[Problem]:
+    """What `over` would do to the locked value, which is at `path` in it."""
+    node, reached = over, True
     for step in path:
-        if not isinstance(node.value, dict | list):
-            break
         child = node.child(step)
+        if child is None and (isinstance(node.value, dict) or node.blank):
+            return
         if child is None:
-            if isinstance(node.value, dict):
-                return
+            reached = False
             break
         node = child
-    reached = over.at(path) is node
     culprit = _difference(lock.value, node) if reached else node
-    if culprit:
+    if culprit and not (culprit.blank and culprit is node):
         verb = "removed" if culprit.value is None else "changed"
-        message = (
-            f"cannot be {verb}: {format_path(lock.path)} is locked at {lock.place}; "
-            "delete this line, or change the value there"
-        )
-        yield Problem(message, (*prefix, *path), culprit.place)
+        yield lock.refusal(verb, (*prefix, *path), culprit.place)
 
 
 def _difference(locked: Node | None, over: Node) -> Node | None:
     """The first part of `over` that would change `locked` if it were merged over it."""
+    if locked is over:
+        return None
     if locked is None:
-        return None if over.value is None and not over.blank else over
+        return over
     if isinstance(locked.value, dict) and isinstance(over.value, dict):
         differences = (_difference(locked.child(key), node) for key, node in over.value.items())
         return next(filter(None, differences), None)

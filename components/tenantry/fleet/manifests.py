@@ -13,6 +13,7 @@ from tenantry.spec.base import problems_of
 from tenantry.spec.manifest import check_manifest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_NAME = ("metadata", "name")
 
 
 def read_object_nodes(path: Path) -> list[Node]:
@@ -28,7 +29,8 @@ def unlisted(documents: Iterable[Node]) -> list[Node]:
     objects = []
     for document in documents:
         kind, items = document.child("kind"), document.child("items")
-        if kind and items and str(kind.value).endswith("List"):
+        is_list = kind and str(kind.value).endswith("List") and not document.at(_NAME)
+        if is_list and items and isinstance(items.value, list | None):
             objects += items.items
         else:
             objects.append(document)

@@ -1,12 +1,12 @@
 """The merge rules: maps merge by key, subjects add up, and anything else replaces."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from tenantry.errors import Problem
+from tenantry.errors import Problem, SpecPath
 from tenantry.fleet.nodes import Node
 
 _SUBJECT_LISTS = frozenset({"groups", "users", "serviceAccounts"})
-# Below these keys the data is someone else's, and a list named `users` is just a list.
+# Below these keys of a layer the data is someone else's, and a list named `users` is just a list.
 _FOREIGN = frozenset({"vars", "addons"})
 
 
@@ -29,19 +29,37 @@ class Merger:
         return merged
 
 
+def adds_up(path: SpecPath) -> bool:
+    return path[-1] in _SUBJECT_LISTS and path[0] not in _FOREIGN
+
+
+def blanks_in_namespaces(tenant: Node) -> Iterator[Problem]:
+    """A namespace inherits from its tenant, so a blank is as unclear there as in a later layer."""
+    namespaces = tenant.child("namespaces")
+    for namespace in namespaces.entries.values() if namespaces else ():
+        if namespace.entries:
+            found: list[Problem] = []
+            _merge(tenant, namespace.without(("operators", "manifests")), "", False, found)
+            yield from found
+
+
+def _blank(key: str, base: Node, over: Node) -> Problem:
+    message = (
+        f'"{key}" is blank, but inherits a value from {base.place}; '
+        "write null to remove that, or delete this line to keep it"
+    )
+    return Problem(message, place=over.place)
+
+
 def _merge(base: Node, over: Node, key: str, subjects_add: bool, problems: list[Problem]) -> Node:
     if over.blank and base.value is not None:
-        message = (
-            f'"{key}" is blank, but inherits a value from {base.place}; '
-            "write null to remove that, or delete this line to keep it"
-        )
-        problems.append(Problem(message, place=over.place))
+        problems.append(_blank(key, base, over))
         return base
     if isinstance(base.value, dict) and isinstance(over.value, dict):
         entries = dict(base.value)
         for name, node in over.value.items():
             if name in entries:
-                adds = subjects_add and name not in _FOREIGN
+                adds = subjects_add and (bool(key) or name not in _FOREIGN)
                 node = _merge(entries[name], node, name, adds, problems)
             entries[name] = node
         return Node(entries, over.place)

@@ -7,6 +7,8 @@ from tenantry.errors import Place, Problem, SpecPath
 
 # An entry of these maps that is left blank exists, with its defaults.
 _NAMED_ENTRIES = frozenset({"namespaces", "operators", "tenants", "addons"})
+# Below these keys the data is someone else's, and a blank is null, as it is to kubectl and Helm.
+_FOREIGN = frozenset({"manifests", "crds", "values", "merge"})
 
 
 class Node:
@@ -54,10 +56,20 @@ class Node:
     def only(self, keys: Container[str]) -> "Node":
         return Node({key: node for key, node in self.entries.items() if key in keys}, self.place)
 
-    def data(self, key: str = "") -> Any:
+    def without(self, keys: Container[str]) -> "Node":
+        return Node({k: node for k, node in self.entries.items() if k not in keys}, self.place)
+
+    def settings(self, key: str = "") -> Any:
+        """The data for a spec, to which a blank is not null: it says nothing."""
+        if not isinstance(self.value, dict) or key in _FOREIGN:
+            return self.data()
+        if key in _NAMED_ENTRIES:
+            return {k: {} if node.blank else node.settings() for k, node in self.value.items()}
+        return {k: node.settings(k) for k, node in self.value.items() if not node.blank}
+
+    def data(self) -> Any:
         if isinstance(self.value, dict):
-            named = key in _NAMED_ENTRIES
-            return {k: {} if named and n.blank else n.data(k) for k, n in self.value.items()}
+            return {key: node.data() for key, node in self.value.items()}
         if isinstance(self.value, list):
             return [node.data() for node in self.value]
         return self.value

@@ -20,7 +20,7 @@ def fetch_objects(pin: Pin) -> list[dict[str, Any]]:
 
 @cache
 def _objects(url: str, sha256: str) -> list[dict[str, Any]]:
-    documents = parse_documents(fetch_bytes(url, sha256), url)
+    documents = parse_documents(fetch_bytes(url, sha256), url, foreign=True)
     return [body for body, _ in to_objects(unlisted(documents))]
 
 

@@ -1,35 +1,39 @@
 """Turns a stacks folder into one validated spec for each cluster."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, NoReturn
 
-from pydantic import ValidationError
-
-from tenantry.errors import BadInput, Place, Problem, SpecPath, TenantryError, did_you_mean
-from tenantry.fleet import locks
+from tenantry.errors import BadInput, Problem, TenantryError, did_you_mean
 from tenantry.fleet.definitions import read_definitions
-from tenantry.fleet.folder import Folder, is_text_list
+from tenantry.fleet.folder import Folder
 from tenantry.fleet.includes import Includes
-from tenantry.fleet.merge import Merger
+from tenantry.fleet.layers import NOTHING, Layers
+from tenantry.fleet.merge import Merger, blanks_in_namespaces
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.profiles import ordered_profiles
-from tenantry.fleet.variables import Variables
+from tenantry.fleet.validation import (
+    Validated,
+    about_a_variable,
+    as_written,
+    needs_every_layer,
+    once_each,
+    validate,
+)
+from tenantry.fleet.vendored import Source
 from tenantry.spec.access import Subjects
-from tenantry.spec.base import FileContext, Spec, problems_of
 from tenantry.spec.claims import bad_claims
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.layer import TenantFile
+from tenantry.spec.operator import OperatorSpec
 
-S = TypeVar("S", bound=Spec)
 # The keys that reach the ClusterSpec as they are. The reader uses up the others.
 _CLUSTER_KEYS = frozenset(
     {"context", "kubeconfig", "apiServer", "operators", "addons", "platformAdmins", "decommission"}
 )
-_NO_DEFAULTS = Node({}, Place(""))
 
 SecretCheck = Callable[[str, str | None], str | None]
 """Given a secret's name and the tenant that uses it, says what is wrong with it, if anything."""
@@ -54,32 +58,42 @@ class ResolvedCluster:
             raise type(error)(self.tree.locate(error.problems)) from None
 
 
-class _Validated(NamedTuple, Generic[S]):
-    spec: S | None
-    problems: list[Problem]
-    secrets: list[tuple[str, SpecPath]]
-
-
 class Fleet:
     def __init__(self, root: Path) -> None:
         self.folder = Folder(root)
         self._problems = list(self.folder.problems)
         self._operators = read_definitions(self.folder.operators, self._problems)
-        self._profiles = {
-            name: ordered_profiles(entry.child("profiles"), self.folder.profiles, self._problems)
-            for name, entry in self.folder.clusters.items()
-        }
+        self._profiles: dict[str, list[str]] = {}
+        self._short_of_profiles: set[str] = set()
+        for name, entry in self.folder.clusters.items():
+            found: list[Problem] = []
+            listed = entry.child("profiles")
+            self._profiles[name] = ordered_profiles(listed, self.folder.profiles, found)
+            self._problems += found
+            if found or (listed and not isinstance(listed.value, list | None)):
+                self._short_of_profiles.add(name)
+        self._places = {*self._profiles, *self.folder.profiles}
         for profile in self.folder.profiles.values():
             ordered_profiles(profile.child("extends"), self.folder.profiles, self._problems)
         self._merger = Merger()
         self._includes = Includes(root)
-        self._tenants: dict[tuple[str, Node], _Validated[TenantFile]] = {}
+        self._tenants: dict[tuple[str, Node], Validated[TenantFile]] = {}
         place = self.folder.base.place
         self._file_layer = Node({"tenants": Node(self.folder.tenants, place)}, place)
 
     @property
     def clusters(self) -> list[str]:
         return list(self._profiles)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The faults that show before any cluster is read."""
+        return once_each(self._problems)
+
+    @property
+    def operators(self) -> Mapping[str, type[OperatorSpec]]:
+        """Those that the fleet defines itself."""
+        return self._operators
 
     def profiles_of(self, cluster: str) -> list[str]:
         return self._profiles[cluster]
@@ -110,110 +124,84 @@ class Fleet:
             *([own] if own else []),
         ]
 
+    def merged(self, cluster: str) -> Layers:
+        return Layers(cluster, self.layers(cluster), self._merger)
+
+    def sources(self, cluster: str) -> list[Source]:
+        """What the cluster's add-ons take from elsewhere, whether it is vendored yet or not."""
+        layers = self.merged(cluster)
+        addons = layers.variables.substitute(layers.merged.child("addons") or NOTHING)
+        problems = self._problems + layers.problems
+        sources: list[Source] = []
+        if not self._is_incomplete(cluster):
+            for name, addon in addons.entries.items():
+                sources += self._includes.sources(name, addon, problems)
+            problems += layers.variables.problems
+        if problems:
+            raise BadInput(once_each(problems))
+        return sources
+
     def cluster(self, name: str, check_secret: SecretCheck | None = None) -> ResolvedCluster:
         """Raises BadInput with every problem that it can find."""
-        layers = [layer for layer in self.layers(name) if isinstance(layer.value, dict)]
-        problems = list(self._problems)
-        merged, held = self._merge_layers(layers, problems)
-        variables = Variables(name, merged.child("vars"), problems)
-
-        tenant_nodes = dict(self._tenant_nodes(name, layers, merged, held, variables, problems))
-        own = variables.substitute(merged.only(_CLUSTER_KEYS))
-        own = self._includes.in_cluster(own, variables, problems)
-        in_files = {t: Node(n.value, self.folder.tenants[t].place) for t, n in tenant_nodes.items()}
+        layers = self.merged(name)
+        variables = layers.variables
+        unread: list[Problem] = []
+        nodes = {
+            tenant: self._includes.in_tenant(node, variables, unread)
+            for tenant, node in layers.running({name, *self._profiles[name]}, self._places)
+            if self.folder.tenants[tenant] not in self.folder.unparsed
+        }
+        own = variables.substitute(layers.merged.only(_CLUSTER_KEYS))
+        own = self._includes.in_cluster(own, variables, unread)
+        in_files = {t: Node(n.value, self.folder.tenants[t].place) for t, n in nodes.items()}
         entry = self.folder.clusters[name].place
         tree = Node(own.entries | {"tenants": Node(in_files, entry)}, entry)
 
-        cluster = self._validate(ClusterSpec, own, ())
-        tenants = {tenant: self._tenant(tenant, node) for tenant, node in tenant_nodes.items()}
-        results: list[tuple[str | None, _Validated[Any]]] = [(None, cluster), *tenants.items()]
+        cluster = validate(ClusterSpec, own, (), self._operators)
+        tenants = {tenant: self._tenant(tenant, node) for tenant, node in nodes.items()}
+        results: list[tuple[str | None, Validated[Any]]] = [(None, cluster), *tenants.items()]
+        faults = list(bad_claims({tenant: _namespaces(node) for tenant, node in nodes.items()}))
         for tenant, result in results:
-            problems += result.problems
-            for secret, path in result.secrets if check_secret else ():
+            faults += result.problems
+            for secret, path in result.secrets:
                 if check_secret and (message := check_secret(secret, tenant)):
-                    problems.append(Problem(message, path))
-        problems += bad_claims({t: _namespaces(node) for t, node in tenant_nodes.items()})
-        if cluster.spec and not (cluster.spec.context or cluster.spec.kubeconfig):
-            problems.append(Problem(f"{name} needs a context, or kubeconfig: {{secret: NAME}}"))
-        if problems or cluster.spec is None:
-            raise BadInput(_once_each(tree.locate(problems)))
+                    faults.append(Problem(message, path))
+        if not any(node.value for node in own.only(("context", "kubeconfig")).entries.values()):
+            faults.append(Problem(f"{name} needs a context, or kubeconfig: {{secret: NAME}}"))
 
-        defaults = variables.substitute(merged.child("tenantDefaults") or _NO_DEFAULTS)
+        if variables.problems:
+            faults = [fault for fault in faults if not about_a_variable(fault, tree)]
+            unread = [p for p in unread if "${" not in p.message and "vendor`" not in p.message]
+        problems = self._problems + layers.problems
+        if self._is_incomplete(name):
+            problems += [fault for fault in faults if not needs_every_layer(fault, tree)]
+        else:
+            problems += layers.bad_locks + variables.problems + unread + faults
+        if problems or cluster.spec is None:
+            raise BadInput(once_each(as_written(p, layers.defaults) for p in tree.locate(problems)))
+
         spec = cluster.spec.model_copy(
             update={
                 "name": name,
                 "tenants": {tenant: result.spec for tenant, result in tenants.items()},
-                "staff": _subjects_in(defaults),
+                "staff": _subjects_in(variables.substitute(layers.defaults)),
             }
         )
         secrets = {secret for _, result in results for secret, _ in result.secrets}
         return ResolvedCluster(name, tuple(self._profiles[name]), spec, tree, frozenset(secrets))
 
-    def _merge_layers(
-        self, layers: Sequence[Node], problems: list[Problem]
-    ) -> tuple[Node, list[locks.Lock]]:
-        merged = layers[0]
-        held = list(locks.declared_locks(merged, merged, problems))
-        for layer in layers[1:]:
-            problems += locks.broken_by_layer(held, layer)
-            merged = self._merger.fold(merged, [layer], problems)
-            held += locks.declared_locks(layer, merged, problems)
-        return merged, held
+    def _is_incomplete(self, cluster: str) -> bool:
+        """Whether a layer is missing or unparsed, so that nothing can be said to be unset."""
+        return cluster in self._short_of_profiles or any(
+            layer in self.folder.unparsed for layer in self.layers(cluster)
+        )
 
-    def _tenant_nodes(
-        self,
-        cluster: str,
-        layers: Sequence[Node],
-        merged: Node,
-        held: Sequence[locks.Lock],
-        variables: Variables,
-        problems: list[Problem],
-    ) -> Iterator[tuple[str, Node]]:
-        """Each tenant that runs on the cluster: its own values over all the defaults."""
-        defaults = merged.child("tenantDefaults")
-        if defaults is None or not isinstance(defaults.value, dict):
-            defaults = _NO_DEFAULTS
-        overrides = [node.entries for layer in layers if (node := layer.child("tenants"))]
-        for name in self.folder.tenants:
-            own = [entries[name] for entries in overrides if name in entries]
-            if own[-1].value is None and not own[-1].blank:
-                continue
-            node = self._merger.fold(defaults, (n for n in own if n.value is not None), problems)
-            if not self._runs_on(cluster, name, node, problems):
-                continue
-            for values in own:
-                problems += locks.broken_by_tenant(held, name, values)
-            for lock in held:
-                if lock.path[:2] == ("tenants", name) and lock.path[2:3] != ("namespaces",):
-                    problems += locks.broken_by_namespaces(lock, lock.path[2:], name, node)
-            node = self._includes.in_tenant(variables.substitute(node), variables, problems)
-            yield name, node
-
-    def _runs_on(self, cluster: str, tenant: str, node: Node, problems: list[Problem]) -> bool:
-        listed = node.child("runsOn")
-        if listed is None or not is_text_list(listed):
-            return True
-        for index, entry in enumerate(listed.items):
-            if entry.value not in self._profiles and entry.value not in self.folder.profiles:
-                remedy = did_you_mean(entry.value, [*self._profiles, *self.folder.profiles])
-                message = f'there is no cluster or profile "{entry.value}"; {remedy}'
-                problems.append(Problem(message, ("tenants", tenant, "runsOn", index), entry.place))
-        return any(entry.value in (cluster, *self._profiles[cluster]) for entry in listed.items)
-
-    def _tenant(self, name: str, node: Node) -> _Validated[TenantFile]:
+    def _tenant(self, name: str, node: Node) -> Validated[TenantFile]:
         if (name, node) not in self._tenants:
-            self._tenants[name, node] = self._validate(TenantFile, node, ("tenants", name))
+            result = validate(TenantFile, node, ("tenants", name), self._operators)
+            result.problems.extend(blanks_in_namespaces(node))
+            self._tenants[name, node] = result
         return self._tenants[name, node]
-
-    def _validate(self, model: type[S], node: Node, prefix: SpecPath) -> _Validated[S]:
-        used: set[str] = set()
-        spec, problems = None, []
-        try:
-            spec = model.model_validate(node.data(), context=FileContext(self._operators, used.add))
-        except ValidationError as error:
-            problems = [p._replace(path=(*prefix, *p.path)) for p in problems_of(error)]
-        secrets = list(_secret_paths(node, used, prefix)) if used else []
-        return _Validated(spec, problems, secrets)
 
     def _unknown(self, what: str, name: str, known: Iterable[str]) -> NoReturn:
         message = f'there is no {what} "{name}"; {did_you_mean(name, known)}'
@@ -232,20 +220,3 @@ def _subjects_in(defaults: Node) -> Subjects:
         listed = defaults.at((role, kind))
         found[kind] += [str(item.value) for item in (listed.items if listed else ())]
     return Subjects.model_construct(None, **found)
-
-
-def _secret_paths(node: Node, names: set[str], path: SpecPath) -> Iterator[tuple[str, SpecPath]]:
-    name = node.child("secret")
-    if name and isinstance(name.value, str) and name.value in names:
-        yield str(name.value), path
-    children: list[tuple[str | int, Node]] = [*node.entries.items(), *enumerate(node.items)]
-    for step, child in children:
-        yield from _secret_paths(child, names, (*path, step))
-
-
-def _once_each(problems: Iterable[Problem]) -> list[Problem]:
-    """In file order. A fault in tenantDefaults is told once, not for each tenant."""
-    unique: dict[object, Problem] = {}
-    for problem in problems:
-        unique.setdefault((problem.place, problem.message, problem.path[-1:]), problem)
-    return sorted(unique.values(), key=lambda problem: problem.place or Place(""))

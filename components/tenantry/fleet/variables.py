@@ -1,6 +1,7 @@
 """Substitutes ${vars.NAME} and ${cluster.name}. Every other $ stays text."""
 
 import re
+from collections.abc import Iterator
 
 from tenantry.errors import Place, Problem, did_you_mean
 from tenantry.fleet.nodes import Node
@@ -8,13 +9,42 @@ from tenantry.spec.freeform import Plain
 
 MAX_TEXT = 1024 * 1024
 MAX_CHAIN = 20
+MAX_ADDED = 16 * 1024 * 1024
+# What a map, list or scalar counts for towards MAX_ADDED, beside its characters.
+_VALUE_SIZE = 64
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{((?:vars|cluster)\.[^${}\s]*)\}")
 
 
+def references(node: Node) -> Iterator[str]:
+    """The variables that a value names, each as `vars.NAME` or `cluster.name`."""
+    if not node.templated:
+        return
+    for text in [node.value] if isinstance(node.value, str) else node.entries:
+        yield from filter(None, _REFERENCE.findall(text))
+    for child in (*node.entries.values(), *node.items):
+        yield from references(child)
+
+
+def used_variables(node: Node, variables: Node | None) -> dict[str, Node]:
+    """Those of `variables` that a value depends on, directly or not."""
+    used: dict[str, Node] = {}
+    pending = list(references(node))
+    for reference in pending:
+        name = reference.removeprefix("vars.")
+        value = variables.child(name) if variables and name != reference else None
+        if value and value.value is not None and name not in used:
+            used[name] = value
+            pending += references(value)
+    return used
+
+
 class Variables:
-    def __init__(self, cluster: str, variables: Node | None, problems: list[Problem]) -> None:
-        self._problems = problems
+    """A reference that fails is reported, and left as it was written."""
+
+    def __init__(self, cluster: str, variables: Node | None) -> None:
+        self.problems: list[Problem] = []
+        self._added = 0
         self._written = {
             f"vars.{name}": node
             for name, node in (variables.entries if variables else {}).items()
@@ -24,20 +54,30 @@ class Variables:
         self._chain: list[str] = []
 
     def substitute(self, node: Node) -> Node:
+        self._added = 0
+        return self._substitute(node)
+
+    def _substitute(self, node: Node) -> Node:
         if not node.templated:
             return node
         if isinstance(node.value, list):
-            return Node([self.substitute(item) for item in node.value], node.place)
+            return Node([self._substitute(item) for item in node.value], node.place)
         if isinstance(node.value, dict):
             return self._map(node)
         whole = _REFERENCE.fullmatch(node.value)
         # A whole map or list is taken only outside vars, where it cannot grow by repetition.
         if whole and whole[1] and not self._chain:
             value = self._value(whole[1], node.place)
-            if value and (isinstance(node.value, Plain) or not isinstance(value.value, str)):
+            if value is None or not self._may_add(value, node.place):
+                return node
+            if isinstance(node.value, Plain) or not isinstance(value.value, str):
                 return value if not isinstance(value.value, str) else Node(value.value, node.place)
         text = self._text(node.value, node.place)
-        return Node(Plain(text) if whole and isinstance(node.value, Plain) else text, node.place)
+        # A variable that is another variable keeps that one's quotes, or its lack of them.
+        if whole and whole[1] in self._values and isinstance(node.value, Plain):
+            source = self._values[whole[1]].value
+            return Node(source if source == text else text, node.place)
+        return Node(text, node.place)
 
     def _map(self, node: Node) -> Node:
         entries: dict[str, Node] = {}
@@ -45,7 +85,7 @@ class Variables:
             name = self._text(key, child.place)
             if name in entries:
                 self._report(f'"{name}" is set twice once substituted; keep one', child.place)
-            entries[name] = self.substitute(child)
+            entries[name] = self._substitute(child)
         return Node(entries, node.place)
 
     def _text(self, text: str, place: Place) -> str:
@@ -56,15 +96,15 @@ class Variables:
             if not match[1]:
                 return "${"
             value = self._value(match[1], place)
-            if value is None:
-                return "unset"
+            if value is None or not self._may_add(value, place):
+                return match[0]
             if not isinstance(value.value, str):
                 self._report(f"{match[0]} is a map or list, so it cannot stand in text", place)
-                return "unset"
+                return match[0]
             length += len(value.value)
             if length > MAX_TEXT:
                 self._report(f"substitution makes this longer than {MAX_TEXT:,} characters", place)
-                return ""
+                return match[0]
             return value.value
 
         return _REFERENCE.sub(replacement, text)
@@ -83,9 +123,22 @@ class Variables:
             self._report(f"variables refer to variables more than {MAX_CHAIN} deep", place)
         else:
             self._chain.append(name)
-            self._values[name] = self.substitute(self._written[name])
+            self._values[name] = self._substitute(self._written[name])
             self._chain.pop()
         return self._values.get(name)
 
+    def _may_add(self, value: Node, place: Place) -> bool:
+        if self._added > MAX_ADDED:
+            return False
+        self._added += _size(value)
+        if self._added > MAX_ADDED:
+            self._report(f"variables add more than {MAX_ADDED // 2**20} MiB here; use fewer", place)
+        return self._added <= MAX_ADDED
+
     def _report(self, message: str, place: Place) -> None:
-        self._problems.append(Problem(message, place=place))
+        self.problems.append(Problem(message, place=place))
+
+
+def _size(node: Node) -> int:
+    text = len(node.value) if isinstance(node.value, str) else sum(map(len, node.entries))
+    return _VALUE_SIZE + text + sum(map(_size, (*node.entries.values(), *node.items)))

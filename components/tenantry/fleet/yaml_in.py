@@ -9,7 +9,7 @@ import yaml
 
 from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.nodes import Node
-from tenantry.spec.freeform import Plain
+from tenantry.spec.freeform import Foreign, Plain, Tagged
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
@@ -27,14 +27,16 @@ def shown(path: Path) -> str:
     return str(path) if relative.startswith("..") else relative
 
 
-def read_documents(path: Path) -> list[Node]:
-    name = shown(path)
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
-        _refuse(Place(name), f"cannot be read: {error.strerror}")
-    return parse_documents(content, name)
+        _refuse(Place(shown(path)), f"cannot be read: {error.strerror}")
+
+
+def read_documents(path: Path) -> list[Node]:
+    return parse_documents(read_bytes(path), shown(path))
 
 
 def read_map(path: Path) -> Node:
@@ -47,11 +49,14 @@ def read_map(path: Path) -> Node:
     return documents[0] if documents else Node({}, Place(shown(path)))
 
 
-def parse_documents(content: bytes, name: str) -> list[Node]:
-    """The documents that are not empty."""
+def parse_documents(content: bytes, name: str, foreign: bool = False) -> list[Node]:
+    """The documents that are not empty.
+
+    `foreign` is for text that the user cannot edit. As with kubectl, a key's last value counts.
+    """
     if len(content) > MAX_BYTES:
         _refuse(Place(name), f"is larger than {MAX_BYTES // 2**20} MiB; split it")
-    builder = _Builder(name)
+    builder = _Builder(name, foreign)
     try:
         for event in yaml.parse(content, Loader=yaml.CSafeLoader):
             builder.take(event)
@@ -99,8 +104,9 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, foreign: bool) -> None:
         self.file = file
+        self.foreign = foreign
         self.documents: list[Node] = []
         self.problems: list[Problem] = []
         self.open: list[_Open] = []
@@ -136,7 +142,9 @@ class _Builder:
         is_key = parent is not None and parent.key is None and isinstance(parent.value, dict)
         if text in _NULLS and not is_key:
             return Node(None, place, blank=not text)
-        return Node(Plain(text), place)
+        if event.tag and not is_key:
+            return Node(Tagged(text), place)
+        return Node(Foreign(text) if self.foreign else Plain(text), place)
 
     def _alias(self, anchor: str, place: Place) -> None:
         if anchor not in self.anchors:
@@ -174,7 +182,7 @@ class _Builder:
             if not all(isinstance(source.value, dict) for source in sources):
                 _refuse(key.place, "<< takes a map or a list of maps, such as <<: *defaults")
             parent.merged += sources
-        elif name in parent.value:
+        elif name in parent.value and not self.foreign:
             message = f'"{name}" is already set on line {parent.value[name].place.line}; keep one'
             self.problems.append(Problem(message, place=key.place))
         else:

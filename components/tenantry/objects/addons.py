@@ -1,23 +1,152 @@
-"""The platform's add-ons."""
+"""The platform's add-ons: their namespaces, patches and order."""
 
-from collections.abc import Iterator, Mapping
+import graphlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from tenantry.errors import Problem
-from tenantry.objects.kinds import is_custom
-from tenantry.objects.manifests import Kinds, placed
-from tenantry.objects.model import ADDON, MANAGED_BY, MANAGER, KubeObject, with_metadata
-from tenantry.spec.addon import AddonSpec
+from tenantry.errors import Problem, SpecPath, did_you_mean, format_path
+from tenantry.objects.hooks import with_hooks_settled
+from tenantry.objects.kinds import is_custom, is_workload
+from tenantry.objects.manifests import Kinds, in_namespace, readied
+from tenantry.objects.model import (
+    ADDON,
+    MANAGED_BY,
+    MANAGER,
+    Key,
+    KubeObject,
+    key_of,
+    kube_object,
+    namespace_key,
+    with_metadata,
+)
+from tenantry.objects.namespace import FOUNDATION
+from tenantry.objects.order import in_apply_order
+from tenantry.objects.patches import patched
+from tenantry.spec.addon import GENERATED, AddonSpec
+from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.names import is_reserved
+from tenantry.spec.secret import SecretInput
+
+# These become ready only once pods run, or a controller has acted.
+_SLOW = ("Service", "Ingress", "PersistentVolumeClaim", "APIService")
 
 
 def addon_objects(
-    addons: Mapping[str, AddonSpec], cluster_scoped: Kinds, problems: list[Problem]
+    cluster: ClusterSpec, cluster_scoped: Kinds, problems: list[Problem]
 ) -> Iterator[KubeObject]:
-    for name, addon in addons.items():
-        path = ("addons", name, "manifests")
-        for obj in placed(addon.manifests, path, addon.namespace, cluster_scoped, problems):
-            if not (obj.key.namespace or obj.key[:2] in cluster_scoped or is_custom(obj.key)):
-                message = (
-                    f"{obj.key} names no namespace; set one here, or `namespace` on the add-on"
-                )
-                problems.append(Problem(message, obj.origin))
-            yield obj.but(body=with_metadata(obj.body, {MANAGED_BY: MANAGER, ADDON: name}))
+    addons = cluster.addons
+    if not addons:
+        return
+    tenant_of = {ns: name for name, t in cluster.tenants.items() for ns in t.namespace_names(name)}
+    listed = {key_of(body) for addon in addons.values() for body in addon.manifests}
+    taken = {key.name for key in listed if key == namespace_key(key.name)} | tenant_of.keys()
+    objects: dict[str, list[KubeObject]] = {}
+    for name in _in_order(addons, problems):
+        addon = addons[name]
+        own = list(_listed(name, addon, cluster_scoped, taken))
+        for label, patch in addon.patches.items():
+            own = patched(own, patch, ("addons", name, "patches", label), problems)
+        own = with_hooks_settled(own, addon.hooks, ("addons", name), problems)
+        objects[name] = list(_finished(name, own, cluster_scoped, tenant_of, problems))
+    # What each add-on stands for in `after`. One with no objects passes on what it waits for.
+    done: dict[str, list[Key]] = {}
+    awaited = {other for addon in addons.values() for other in addon.after}
+    for name, own in objects.items():
+        earlier = [key for other in addons[name].after for key in done.get(other, ())]
+        earlier = list(dict.fromkeys(earlier))
+        done[name] = [obj.key for obj in own if obj.key.kind != "Namespace"] or earlier
+        yield from _waiting(own, earlier) if earlier or name in awaited else own
+
+
+def _in_order(addons: Mapping[str, AddonSpec], problems: list[Problem]) -> list[str]:
+    graph: dict[str, list[str]] = {}
+    for name in sorted(addons):
+        graph[name] = [other for other in addons[name].after if other in addons]
+        for index, other in enumerate(addons[name].after):
+            if other not in addons:
+                remedy = did_you_mean(other, addons.keys() - {name})
+                message = f'no add-on "{other}" is on in this cluster; {remedy}'
+                problems.append(Problem(message, ("addons", name, "after", index)))
+    try:
+        return list(graphlib.TopologicalSorter(graph).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"add-ons wait for each other: {' -> '.join(cycle)}; remove one of these links"
+        problems.append(Problem(message, ("addons", cycle[0], "after")))
+        return list(graph)
+
+
+def _listed(
+    name: str, addon: AddonSpec, cluster_scoped: Kinds, taken: set[str]
+) -> Iterator[KubeObject]:
+    """Its manifests, and its namespace unless that is `taken`, to which it is then added."""
+    namespace = addon.namespace
+    if namespace and addon.create_namespace and not (is_reserved(namespace) or namespace in taken):
+        taken.add(namespace)
+        yield kube_object("v1", "Namespace", namespace).but(origin=("addons", name, "namespace"))
+    for index, body in enumerate(addon.manifests):
+        origin = ("addons", name, "manifests", index)
+        yield KubeObject(in_namespace(body, namespace, cluster_scoped), origin)
+
+
+def _finished(
+    name: str,
+    objects: Sequence[KubeObject],
+    cluster_scoped: Kinds,
+    tenant_of: Mapping[str, str],
+    problems: list[Problem],
+) -> Iterator[KubeObject]:
+    for obj in objects:
+        key, needs = obj.key, obj.needs
+        if key == namespace_key(key.name) and key.name in tenant_of:
+            message = (
+                f"{key} belongs to the tenant {tenant_of[key.name]}; give the add-on another, or "
+                "leave this out with the patch {target: {kind: Namespace}, remove: true}"
+            )
+            problems.append(Problem(message, obj.origin))
+            continue
+        if not (key.namespace or key[:2] in cluster_scoped or is_custom(key)):
+            message = f"{key} names no namespace; set one here, or `namespace` on the add-on"
+            problems.append(Problem(message, obj.origin))
+        for path in _generated(obj.body, ()):
+            example = "{secret: NAME} under stringData" if key.kind == "Secret" else "a fixed value"
+            message = (
+                f"the chart makes up {format_path(path)} of {key} anew each time, so it is not "
+                f"vendored; avoid that with the chart's values, or patch in {example}"
+            )
+            problems.append(Problem(message, ("addons", name)))
+        if key.namespace in tenant_of and is_workload(key):
+            # Without the container defaults, the tenant's quota would refuse its pods.
+            needs += (Key("", "LimitRange", key.namespace, FOUNDATION),)
+        body = readied(obj.body, obj.origin, problems)
+        yield obj.but(body=with_metadata(body, {MANAGED_BY: MANAGER, ADDON: name}), needs=needs)
+
+
+def _generated(data: Any, path: SpecPath) -> Iterator[SpecPath]:
+    if isinstance(data, dict | list):
+        for step, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _generated(item, (*path, step))
+    else:
+        value = data.value if isinstance(data, SecretInput) else data
+        if isinstance(value, str) and value == GENERATED:
+            yield path
+
+
+def _waiting(objects: list[KubeObject], earlier: list[Key]) -> Iterator[KubeObject]:
+    """One object that is ready at once waits for `earlier`, and the rest wait for that one.
+
+    That takes n + m edges, not n * m. Namespaces do not wait, since earlier objects may be in them.
+    """
+    _, needs = in_apply_order(objects)
+    inside = [obj for obj in objects if obj.key.kind != "Namespace"]
+    roots = [obj.key for obj in inside if all(k.kind == "Namespace" for k in needs[obj.key])]
+    quick = [key for key in roots if not is_workload(key) and key.kind not in _SLOW]
+    gate = min(quick, key=lambda key: (is_custom(key), key), default=None)
+    first = set(roots) if earlier else set()
+    for obj in objects:
+        if obj.key in first:
+            waits = (gate,) if gate and gate != obj.key else tuple(earlier)
+            yield obj.but(needs=obj.needs + waits)
+        else:
+            # Spelled out, as a custom object that a workload needs no longer waits for controllers.
+            yield obj.but(needs=needs[obj.key]) if is_custom(obj.key) else obj

@@ -61,7 +61,7 @@ def render_cluster(
         obj.but(body=with_metadata(obj.body, {MANAGED_BY: MANAGER}))
         for obj in shared_policies(spec)
     ]
-    objects += addon_objects(spec.addons, cluster_scoped, problems)
+    objects += addon_objects(spec, cluster_scoped, problems)
     uses: list[Use] = []
     warnings: list[Problem] = []
     for name in spec.tenants:

@@ -12,7 +12,11 @@ Kinds = Collection[tuple[str, str]]
 
 _SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_AMOUNT_MAPS = ("requests", "limits", "hard", "capacity", "default", "defaultRequest", "min", "max")
+_AMOUNT_MAPS = frozenset(
+    {"requests", "limits", "hard", "capacity", "podFixed"}
+    | {"default", "defaultRequest", "min", "max", "maxLimitRequestRatio"}
+)
+_AMOUNTS = ("sizeLimit", "divisor", "averageValue")
 # Pulumi reads a map with this key as a file to load, or as a secret.
 _PULUMI_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
@@ -44,16 +48,24 @@ def placed(
     problems: list[Problem],
 ) -> Iterator[KubeObject]:
     for index, manifest in enumerate(manifests):
-        origin = (*path, index)
-        found = list(_reserved(manifest))
-        body = cleaned(manifest, found)
-        metadata = body["metadata"]
-        if key_of(body)[:2] in cluster_scoped:
-            metadata.pop("namespace", None)
-        elif default_namespace and not metadata.get("namespace"):
-            metadata["namespace"] = default_namespace
-        problems += [problem._replace(path=(*origin, *problem.path)) for problem in found]
-        yield KubeObject(body, origin)
+        body = in_namespace(manifest, default_namespace, cluster_scoped)
+        yield KubeObject(readied(body, (*path, index), problems), (*path, index))
+
+
+def in_namespace(manifest: Body, default: str | None, cluster_scoped: Kinds) -> Body:
+    metadata = dict(manifest["metadata"])
+    if key_of(manifest)[:2] in cluster_scoped:
+        metadata.pop("namespace", None)
+    elif default and not metadata.get("namespace"):
+        metadata["namespace"] = default
+    return {**manifest, "metadata": metadata}
+
+
+def readied(manifest: Body, origin: SpecPath, problems: list[Problem]) -> Body:
+    found = list(_reserved(manifest))
+    body = cleaned(manifest, found)
+    problems += [problem._replace(path=(*origin, *problem.path)) for problem in found]
+    return body
 
 
 def cleaned(manifest: Body, problems: list[Problem]) -> Body:
@@ -84,12 +96,21 @@ def _copy(data: Any, path: SpecPath, built_in: bool, problems: list[Problem]) ->
         }
     if isinstance(data, list):
         return [_copy(item, (*path, i), built_in, problems) for i, item in enumerate(data)]
-    if built_in and len(path) > 2 and (path[-2] in _AMOUNT_MAPS or path[-1] == "sizeLimit"):
+    if built_in and _is_amount(path):
         try:
             return canonical(str(data))
         except ValueError as error:
             problems.append(Problem(str(error), path))
     return data
+
+
+def _is_amount(path: SpecPath) -> bool:
+    if len(path) < 3 or isinstance(path[-1], int):
+        return False
+    if path[-2:] == ("target", "value"):
+        return True
+    is_label = path[-2] in ("labels", "annotations", "matchLabels", "selector", "nodeSelector")
+    return path[-2] in _AMOUNT_MAPS or (path[-1] in _AMOUNTS and not is_label)
 
 
 def _reserved(manifest: Body) -> Iterator[Problem]:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 # Readers of YAML 1.1 and 1.2 between them retype far more than PyYAML's writer knows.
-_RETYPED = re.compile(r"[-+.]?\d.*|[-+]?\.(inf|nan)|y|n|yes|no|on|off|true|false|null|=|<<", re.I)
+_RETYPED = re.compile(r"[-+._]*\d.*|[-+]?\.(inf|nan)|y|n|yes|no|on|off|true|false|null|=|<<", re.I)
 _PLAINLY_TEXT = re.compile(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTP])")
 
 
@@ -19,10 +19,11 @@ class _Dumper(yaml.CSafeDumper):
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     quoted = _RETYPED.fullmatch(text) and not _PLAINLY_TEXT.fullmatch(text)
     style = "|" if "\n" in text else '"' if quoted else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 
 _Dumper.add_representer(str, _text)
+_Dumper.add_multi_representer(str, _text)
 
 
 def yaml_stream(documents: Iterable[Any]) -> str:

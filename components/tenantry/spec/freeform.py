@@ -1,11 +1,14 @@
 """Types the unquoted YAML scalars of data that has no model, such as a manifest."""
 
-import contextlib
-import json
+import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
+
+Scalar = str | int | float | bool
+Keys = tuple[str, ...]
 
 
 class Plain(str):
@@ -14,53 +17,141 @@ class Plain(str):
     __slots__ = ()
 
 
-# Kubernetes takes only text in these fields, and in the entries of these maps and lists.
-_TEXT_FIELDS = frozenset({"name", "namespace", "image", "tag"})
-_TEXT_HOLDERS = frozenset(
-    {"labels", "annotations", "matchLabels", "nodeSelector", "args", "command"}
-)
-_BOOLEANS = {
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
+class Foreign(Plain):
+    """One from a chart or a download, whose author wrote it for kubectl to read."""
+
+    __slots__ = ()
+
+
+class Tagged(Plain):
+    """One marked `!!int`, `!!float` or `!!bool`: no text, wherever it stands."""
+
+    __slots__ = ()
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text))
+
+
+# Text in any kind, since custom resources embed these parts of the built-in ones.
+_TEXT_MAPS = re.compile(r"(.*L|l)abels|(.*A|a)nnotations|nodeSelector")
+_TEXT_LISTS = _words("args command")
+_TEXT_BELOW = {
+    "value": _words("env extraEnv httpHeaders tolerations sysctls"),
+    "values": _words("matchExpressions matchFields"),
+    "name": _words("metadata"),
+    "namespace": _words("metadata"),
 }
+_NAMES = re.compile(r"name|namespace|image|tag|version|.*(Name|Namespace|Tag|Version)")
+# The other fields in which the built-in kinds take free text.
+_BUILT_IN_TEXT_MAPS = _words("selector parameters volumeAttributes options data")
+_BUILT_IN_TEXT = re.compile(
+    r".*(Names|Keys?|Path|IDs?|Expression|Handle|Class|Groups(?<!supplementalGroups))|"
+    r"audiences?|container|description|directory|driver|expression|finalizers|group|groups|"
+    r"handler|hosts?|hostnames?|key|level|message|mountOptions|names|namespaces|path|pool|prefix|"
+    r"provisioner|reason|resources?|role|searches|serviceAccount|status|subdomain|subPathExpr|"
+    r"user|username|values?|workingDir|zone"
+)
+_BUILT_IN_NUMBERS = frozenset({("", "value"), ("policies", "value"), ("onExitCodes", "values")})
+_SWITCHES = _words(
+    """allocateLoadBalancerNodePorts allowPrivilegeEscalation allowVolumeExpansion attachRequired
+    automountServiceAccountToken blockOwnerDeletion chapAuthDiscovery chapAuthSession clusterScope
+    controller deprecated enableServiceLinks globalDefault hostIPC hostNetwork hostPID hostProcess
+    hostUsers immutable insecureSkipTLSVerify manualSelector optional paused podInfoOnMount
+    privileged publishNotReadyAddresses readOnly readOnlyRootFilesystem ready requiresRepublish
+    runAsNonRoot seLinuxMount served serving setHostnameAsFQDN shareProcessNamespace sslEnabled
+    stdin stdinOnce storage storageCapacity suspend terminating tty unschedulable"""
+)
+
+
+def _spellings(true: str, false: str) -> dict[str, bool]:
+    words = {**dict.fromkeys(true.split(), True), **dict.fromkeys(false.split(), False)}
+    return {case(w): on for w, on in words.items() for case in (str.lower, str.title, str.upper)}
+
+
+_BOOLEANS = _spellings("true", "false")
+OLD_BOOLEANS = _spellings("yes on", "no off")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _FILE_MODE = re.compile(r"0o?[0-7]{1,4}")
 
 
-def typed(data: Any, path: tuple[str, ...] = ()) -> Any:
+def typed(data: Any) -> Any:
     """A copy in which a scalar is a number or a boolean only if nothing typed is lost."""
-    if isinstance(data, dict):
-        return {str(key): typed(value, (*path[-1:], key)) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [typed(item, path) for item in data]
-    if isinstance(data, Plain):
-        return _scalar(str(data), *("", "", *path)[-2:])
-    return data
+    return _walk(data, (), _anywhere)
 
 
-def _scalar(text: str, holder: str, key: str) -> str | int | float | bool:
-    if key in _TEXT_FIELDS or holder in _TEXT_HOLDERS or key in _TEXT_HOLDERS or holder == "env":
-        return text
-    if key in ("mode", "defaultMode") and _FILE_MODE.fullmatch(text):
-        return int(text, 8)
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
-        return float(text)
-    return _BOOLEANS.get(text, text)
+def typed_built_in(data: Any) -> Any:
+    """For an object of one of Kubernetes' own kinds, whose fields are known."""
+    return _walk(data, (), _in_built_in)
 
 
 def typed_schema(data: Any) -> Any:
     """For a CRD, where a field named `args` or `labels` does not make what is beneath it text."""
+    return _walk(data, (), _in_schema)
+
+
+def typed_values(data: Any) -> Any:
+    """For a chart, which would print the number 1.0 as "1"."""
+    return _walk(data, (), _in_values)
+
+
+def _walk(data: Any, keys: Keys, scalar: Callable[..., Scalar], listed: bool = False) -> Any:
     if isinstance(data, dict):
-        return {key: typed_schema(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [typed_schema(item) for item in data]
+        return {str(k): _walk(value, (*keys[-1:], str(k)), scalar) for k, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_walk(item, keys, scalar, True) for item in data]
+    if isinstance(data, Tagged):
+        return _eagerly(data, OLD_BOOLEANS)
     if isinstance(data, Plain):
-        with contextlib.suppress(ValueError):
-            return json.loads(data, parse_constant=str)
-    return typed(data)
+        return scalar(data, *("", "", *keys)[-2:], listed)
+    return data
+
+
+def _anywhere(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
+    if _TEXT_MAPS.fullmatch(holder) or holder in _TEXT_BELOW.get(key, ()):
+        return str(text)
+    if listed and key in _TEXT_LISTS:
+        return str(text)
+    if key in ("mode", "defaultMode") and _FILE_MODE.fullmatch(text):
+        return int(text, 8)
+    if isinstance(text, Foreign):
+        return _eagerly(text, OLD_BOOLEANS)
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    if key in _SWITCHES and text in OLD_BOOLEANS:
+        return OLD_BOOLEANS[text]
+    number = _eagerly(text, {})
+    return number if str(number) == text and not _NAMES.fullmatch(key) else str(text)
+
+
+def _in_built_in(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
+    if (holder, key) not in _BUILT_IN_NUMBERS and (
+        holder in _BUILT_IN_TEXT_MAPS or _NAMES.fullmatch(key) or _BUILT_IN_TEXT.fullmatch(key)
+    ):
+        return str(text)
+    value = _anywhere(Plain(text), holder, key, listed)
+    # No built-in field holds a fraction: a quantity is text.
+    return str(text) if isinstance(value, float) else value
+
+
+def _in_schema(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
+    if key in ("name", "description", "pattern", "message") and holder != "default":
+        return str(text)
+    return _eagerly(text, OLD_BOOLEANS if key in _SWITCHES else {})
+
+
+def _in_values(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
+    value = _anywhere(text, holder, key, listed)
+    return str(text) if isinstance(value, float) and value.is_integer() else value
+
+
+def _eagerly(text: str, also: dict[str, bool]) -> Scalar:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _NUMBER.fullmatch(text) and not text.lstrip("-").isdigit() and math.isfinite(float(text)):
+        return float(text)
+    return _BOOLEANS.get(text, also.get(text, str(text)))
 
 
 FreeForm = Annotated[dict[str, Any], BeforeValidator(typed)]

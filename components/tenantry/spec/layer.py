@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tenantry.spec.addon import AddonSpec
+from tenantry.spec.addon import AddonFile
 from tenantry.spec.base import Map
 from tenantry.spec.cluster import SharedSpec
 from tenantry.spec.names import Name, TenantName, Text
@@ -21,7 +21,7 @@ class Layer(SharedSpec):
     vars: dict[str, Any] = Field({}, description="Values for ${vars.NAME}.")
     tenant_defaults: TenantFile = Field(TenantFile(), description="Below every tenant's own.")
     tenants: Map[TenantName, TenantFile] = Field({}, description="Over the tenants' files.")
-    addons: Map[Name, AddonSpec] = Field({}, description="The platform's own objects.")
+    addons: Map[Name, AddonFile] = Field({}, description="The platform's own objects.")
     locked: list[str] = Field([], description="Paths that nothing later may change or remove.")
     api_server: ApiServer = Field(ApiServer(), description="For the controllers' egress.")
 

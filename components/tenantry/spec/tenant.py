@@ -18,10 +18,10 @@ from tenantry.spec.sharing import Sharing
 Decommission = Literal["delete", "keep"]
 S = TypeVar("S", bound=Spec)
 
-_COMPUTE = ("cpu", "memory", "ephemeral-storage")
-_QUOTA_KEYS = (
-    *_COMPUTE,
-    *(f"{side}.{resource}" for side in ("requests", "limits") for resource in _COMPUTE),
+COMPUTE = ("cpu", "memory", "ephemeral-storage")
+QUOTA_KEYS = (
+    *COMPUTE,
+    *(f"{side}.{resource}" for side in ("requests", "limits") for resource in COMPUTE),
     "requests.storage",
     "pods",
     "services",
@@ -44,8 +44,8 @@ def _resource(known: tuple[str, ...]) -> AfterValidator:
     return AfterValidator(check)
 
 
-QuotaKey = Annotated[str, _resource(_QUOTA_KEYS)]
-ComputeAmounts = dict[Annotated[str, _resource(_COMPUTE)], Quantity | None]
+QuotaKey = Annotated[str, _resource(QUOTA_KEYS)]
+ComputeAmounts = dict[Annotated[str, _resource(COMPUTE)], Quantity | None]
 
 
 class LimitRange(Spec):

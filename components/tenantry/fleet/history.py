@@ -1,0 +1,162 @@
+"""How one value came about: each place that set, changed, removed or locked it."""
+
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
+
+from tenantry.errors import BadInput, Place, Problem, SpecPath, did_you_mean, format_path
+from tenantry.fleet.effective import effective, masked, shown_data
+from tenantry.fleet.layers import NOTHING, Layers
+from tenantry.fleet.merge import adds_up
+from tenantry.fleet.nodes import Node
+from tenantry.fleet.reader import Fleet
+from tenantry.fleet.variables import used_variables
+
+_NOT_INHERITED = ("operators", "manifests")
+
+
+class Step(NamedTuple):
+    action: str
+    """default, sets, overrides, merges, adds, removes, variable or locks."""
+    path: SpecPath
+    value: Any
+    place: Place | None
+
+
+class Explanation(NamedTuple):
+    path: SpecPath
+    value: Any
+    steps: list[Step]
+    """In the order in which they apply, then the variables that the value uses, then locks."""
+
+
+def explain(fleet: Fleet, cluster: str, path: SpecPath) -> Explanation:
+    resolved = fleet.cluster(cluster)
+    layers = fleet.merged(cluster)
+    if path[0] == "tenants" and path[1:]:
+        name = str(path[1])
+        if name not in fleet.folder.tenants:
+            remedy = did_you_mean(name, fleet.folder.tenants)
+            raise BadInput(f'there is no tenant "{name}"; {remedy}')
+        if name not in resolved.spec.tenants:
+            # The tenant does not run here, and what decided that is the explanation.
+            cause = ("tenants", name, *(("runsOn",) if layers.tenant(name) else ()))
+            return Explanation(path, None, list(_written(layers, cause)))
+    data = effective(fleet, resolved, layers, path)
+    path = _with_dotted_keys(path, data)
+    steps = list(_written(layers, path))
+    value = _lookup(data, path, required=not steps)
+    live = [step for step in steps if step.action != "removes"]
+    if value is not None and (not live or steps[-1].action == "removes"):
+        steps.append(Step("default", path, value, None))
+    elif unwritten := _unwritten(value, live):
+        steps.insert(0, Step("default", path, unwritten, None))
+    steps += _variables(layers, path)
+    steps += _locks(layers, path)
+    return Explanation(path, value, steps)
+
+
+def _origins(path: SpecPath) -> list[SpecPath]:
+    """The paths from which a value is inherited, weakest first, and then its own."""
+    if path[0] != "tenants" or len(path) < 2:
+        return [path]
+    own = [("tenantDefaults", *path[2:]), path]
+    if path[2:3] == ("namespaces",) and len(path) > 4 and path[4] not in _NOT_INHERITED:
+        return [("tenantDefaults", *path[4:]), (*path[:2], *path[4:]), *own]
+    return own
+
+
+def _nodes(layers: Layers, path: SpecPath) -> Iterator[tuple[SpecPath, Node, bool]]:
+    """Each value on the way, and whether it stands at the path itself or replaces a parent."""
+    for origin in _origins(path):
+        for layer in layers.layers:
+            node = masked(layer.only(origin[:1]))
+            for depth, step in enumerate(origin):
+                if isinstance(node.value, str) and depth:
+                    node = layers.variables.substitute(node)
+                child = node.child(step)
+                if child is None:
+                    if depth and not isinstance(node.value, dict) and not node.blank:
+                        yield origin[:depth], node, False
+                    break
+                node = child
+            else:
+                yield origin, node, True
+
+
+def _written(layers: Layers, path: SpecPath) -> Iterator[Step]:
+    previous: Node | None = None
+    for origin, node, reached in _nodes(layers, path):
+        if not reached or node.value is None:
+            if not node.blank and (previous or reached):
+                yield Step("removes", origin, None, node.place)
+                previous = None
+            continue
+        if previous is None:
+            action = "sets"
+        elif isinstance(node.value, dict):
+            action = "merges"
+        else:
+            action = "adds" if path == ("locked",) or adds_up(path) else "overrides"
+        yield Step(action, origin, shown_data(node), node.place)
+        previous = node
+
+
+def _unwritten(value: Any, steps: list[Step]) -> dict[str, Any]:
+    """The entries of a map that no file sets, if they hold anything."""
+    if not isinstance(value, dict):
+        return {}
+    written = {key for step in steps if isinstance(step.value, dict) for key in step.value}
+    if any(isinstance(step.value, str) for step in steps):
+        return {}
+    return {k: v for k, v in value.items() if k not in written and v and not isinstance(v, dict)}
+
+
+def _variables(layers: Layers, path: SpecPath) -> Iterator[Step]:
+    nodes: list[Node] = []
+    for origin in _origins(path):
+        for layer in layers.layers:
+            for depth in range(1, len(origin) + 1):
+                node = layer.at(origin[:depth])
+                if node and (depth == len(origin) or isinstance(node.value, str)):
+                    nodes = [*nodes, node] if isinstance(node.value, dict | list) else [node]
+    for name in used_variables(Node(nodes, NOTHING.place), layers.merged.child("vars")):
+        for step in _written(layers, ("vars", name)):
+            yield step._replace(action="variable")
+
+
+def _locks(layers: Layers, path: SpecPath) -> Iterator[Step]:
+    found = {}
+    for lock in layers.locks:
+        if any(o[: len(lock.path)] == lock.path[: len(o)] for o in _origins(path)):
+            found[lock.cause or lock.path, lock.place] = None
+    for locked, place in found:
+        yield Step("locks", locked, None, place)
+
+
+def _with_dotted_keys(path: SpecPath, data: Any) -> SpecPath:
+    """Takes quota.requests.cpu for quota["requests.cpu"], as a shell eats the quotes."""
+    for index, step in enumerate(path):
+        if not isinstance(data, dict):
+            break
+        joined = ".".join(map(str, path[index:]))
+        if step not in data and joined in data:
+            return (*path[:index], joined)
+        data = data.get(step)
+    return path
+
+
+def _steps(data: dict[Any, Any] | list[Any]) -> Container[Any]:
+    return data if isinstance(data, dict) else range(len(data))
+
+
+def _lookup(data: Any, path: SpecPath, required: bool) -> Any:
+    for index, step in enumerate(path):
+        if isinstance(data, dict | list) and step in _steps(data):
+            data = data[step]  # type: ignore[index]
+        elif not required:
+            return None
+        else:
+            where = format_path(path[:index]) or "a cluster"
+            remedy = did_you_mean(str(step), data) if isinstance(data, dict) else "ask for less"
+            raise BadInput([Problem(f'{where} has no "{step}"; {remedy}', path)])
+    return data

@@ -1,0 +1,108 @@
+"""One cluster's layers, merged, and each tenant as they leave it."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from tenantry.errors import Place, Problem, did_you_mean
+from tenantry.fleet import locks
+from tenantry.fleet.folder import is_text_list
+from tenantry.fleet.merge import Merger
+from tenantry.fleet.nodes import Node
+from tenantry.fleet.variables import Variables, references
+
+NOTHING = Node({}, Place(""))
+TENANT_FILES = 1
+"""The position of the layer that holds the tenants' own files."""
+
+
+class Layers:
+    def __init__(self, cluster: str, layers: Sequence[Node], merger: Merger) -> None:
+        self.layers = [layer if isinstance(layer.value, dict) else NOTHING for layer in layers]
+        self.problems: list[Problem] = []
+        self.bad_locks: list[Problem] = []
+        self.locks: list[locks.Lock] = []
+        self._merger = merger
+        self._defaults: list[Node] = []
+        self.merged = self.layers[0]
+        for position, layer in enumerate(self.layers):
+            if position:
+                self.problems += locks.broken_by_layer(self.locks, layer)
+                self.merged = merger.fold(self.merged, [layer], self.problems)
+            self.locks += locks.declared_locks(layer, position, self.merged, self.bad_locks)
+            defaults = self.merged.child("tenantDefaults")
+            self._defaults.append(defaults if defaults and defaults.entries else NOTHING)
+        self.variables = Variables(cluster, self.merged.child("vars"))
+
+    @property
+    def defaults(self) -> Node:
+        return self._defaults[-1]
+
+    def own_values(self, tenant: str, last: int | None = None) -> list[Node]:
+        """What each layer up to `last` says of one tenant. `tenants: null` is null for each."""
+        found = []
+        for layer in self.layers[: None if last is None else last + 1]:
+            holder = layer.child("tenants")
+            node = holder and (holder if holder.value is None else holder.child(tenant))
+            if node and not node.blank:
+                found.append(node)
+        return found
+
+    def tenant(self, name: str, last: int | None = None) -> Node | None:
+        """Its own values over the defaults, as of the layer `last`. None if a layer removed it."""
+        own = self.own_values(name, last)
+        if own[-1].value is None:
+            return None
+        defaults = self._defaults[-1 if last is None else last]
+        maps = (node for node in own if isinstance(node.value, dict))
+        return self._merger.fold(defaults, maps, self.problems if last is None else [])
+
+    def running(self, here: Collection[str], known: Collection[str]) -> Iterator[tuple[str, Node]]:
+        """The tenants that run here, with variables substituted. `here` is what runsOn may name."""
+        tenant_locks = [lock for lock in self.locks if lock.path[0] == "tenants"]
+        for name in self.layers[TENANT_FILES].entries["tenants"].entries:
+            node = self.tenant(name)
+            if node is None:
+                continue
+            self.problems += self._unknown_places(name, node, known)
+            for lock in tenant_locks:
+                self.problems += self._broken_indirectly(lock, name, node, here)
+            runs = self._runs(node, here)
+            # A tenant cannot leave a cluster to which a locked runsOn holds it.
+            held = self.locks if runs else [k for k in self.locks if k.path[1:2] == ("runsOn",)]
+            for values in self.own_values(name):
+                if values.value is not None:
+                    self.problems += locks.broken_by_tenant(held, name, values)
+            if runs:
+                node = self.variables.substitute(node)
+                self.problems += locks.broken_by_namespaces(self.locks, name, node)
+                yield name, node
+
+    def _broken_indirectly(
+        self, lock: locks.Lock, name: str, now: Node, here: Collection[str]
+    ) -> Iterator[Problem]:
+        """A later runsOn or tenantDefaults changes a tenant without naming what is locked."""
+        path = lock.below_tenant(name)
+        then = None if path is None else self.tenant(name, max(lock.layer, TENANT_FILES))
+        if path is None or then is None or then is now or not self._runs(then, here):
+            return
+        if not self._runs(now, here):
+            where = ("tenants", name, "runsOn")
+            yield lock.refusal("switched off", where, now.place_of(("runsOn",)))
+        elif value := then.at(path):
+            yield from locks.changes(lock._replace(value=value), now, path, ("tenants", name))
+
+    def _places(self, tenant: Node) -> Node | None:
+        listed = tenant.child("runsOn")
+        listed = listed and self.variables.substitute(listed)
+        return listed if listed and is_text_list(listed) else None
+
+    def _runs(self, tenant: Node, here: Collection[str]) -> bool:
+        listed = self._places(tenant)
+        return listed is None or any(entry.value in here for entry in listed.items)
+
+    def _unknown_places(self, name: str, tenant: Node, known: Collection[str]) -> Iterator[Problem]:
+        listed = self._places(tenant)
+        for index, entry in enumerate(listed.items if listed else ()):
+            if entry.value not in known and not any(references(entry)):
+                remedy = did_you_mean(entry.value, known)
+                message = f'there is no cluster or profile "{entry.value}"; {remedy}'
+                yield Problem(message, ("tenants", name, "runsOn", index), entry.place)

@@ -1,0 +1,104 @@
+"""JSON Schemas of the files in a stacks folder, for editors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from tenantry import catalog
+from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile, TenantFile
+from tenantry.spec.operator import OperatorSpec
+from tenantry.spec.tenant import COMPUTE, QUOTA_KEYS
+
+Schema = dict[str, Any]
+
+FILES = {
+    "base": "base.yaml",
+    "clusters": "clusters.yaml",
+    "cluster": "clusters/*.yaml",
+    "profile": "profiles/*.yaml",
+    "tenant": "tenants/*.yaml",
+}
+_MODELS: dict[str, type[BaseModel]] = {
+    "base": BaseFile,
+    "clusters": ClusterEntry,
+    "cluster": ClusterFile,
+    "profile": ProfileFile,
+    "tenant": TenantFile,
+}
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+_VARIABLE = r"\$\{(vars|cluster)\."
+_OPEN = "NullOrVariable"
+_NOTES = ("description", "default")
+
+
+def file_schema(kind: str | None, defined: Mapping[str, type[OperatorSpec]]) -> Schema:
+    """For one of FILES or, with no `kind`, for any of them. `defined` is the fleet's operators."""
+    operators = {name: catalog.built_in(name) for name in catalog.BUILT_IN} | dict(defined)
+    shared = {name: operator.shared_settings for name, operator in operators.items()}
+    models = dict.fromkeys([*_MODELS.values(), *operators.values(), *shared.values()])
+    found, top = models_json_schema(
+        [(model, "validation") for model in models], ref_template="#/definitions/{model}"
+    )
+    references = {model: reference for (model, _), reference in found.items()}
+
+    definitions: dict[str, Schema] = {}
+    for name, schema in top["$defs"].items():
+        fields = schema.get("properties", {})
+        if "operators" in fields:
+            chosen = shared if "platformAdmins" in fields else operators
+            _name_keys(fields["operators"], {key: references[m] for key, m in chosen.items()})
+        if "quota" in fields:
+            _name_resources(fields["quota"], QUOTA_KEYS)
+        for field in fields.values() if "defaultRequest" in fields else ():
+            _name_resources(field, COMPUTE)
+        definitions[name] = _as_in_files(schema)
+    definitions[_OPEN] = {"type": ["null", "string"], "pattern": _VARIABLE}
+
+    roots: dict[str, Schema] = {name: references[model] for name, model in _MODELS.items()}
+    roots["clusters"] = {"type": "object", "additionalProperties": roots["clusters"]}
+    choices = [roots[kind]] if kind else list(roots.values())
+    title = f"tenantry: stacks/{FILES[kind] if kind else ''}"
+    anything = [*choices, {"type": "null"}]
+    return {"$schema": _DRAFT, "title": title, "anyOf": anything, "definitions": definitions}
+
+
+def _name_keys(schema: Schema, known: Mapping[str, Schema]) -> None:
+    schema.update(type="object", properties=dict(known), additionalProperties=False)
+
+
+def _name_resources(schema: Schema, names: tuple[str, ...]) -> None:
+    amount = schema["additionalProperties"]
+    _name_keys(schema, dict.fromkeys(names, amount))
+    schema["patternProperties"] = {"/|hugepages-": amount}
+
+
+def _as_in_files(schema: Schema) -> Schema:
+    """A layer is partial, and a number in it is text wherever text is wanted."""
+    result = {key: value for key, value in schema.items() if key not in ("required", "title")}
+    for key in ("properties", "patternProperties"):
+        if key in result:
+            result[key] = {name: _value(field) for name, field in result[key].items()}
+    for key in ("additionalProperties", "items"):
+        if isinstance(result.get(key), dict):
+            result[key] = _value(result[key])
+    for key in ("anyOf", "oneOf"):
+        if key in result:
+            result["anyOf"] = [_as_in_files(choice) for choice in result.pop(key)]
+    if "propertyNames" in result:
+        result["propertyNames"] = {"anyOf": [result["propertyNames"], {"pattern": _VARIABLE}]}
+    if result.get("additionalProperties") is False:
+        result["patternProperties"] = {**result.get("patternProperties", {}), _VARIABLE: {}}
+    if result.get("type") == "string" and not result.keys() & {"enum", "const"}:
+        result["type"] = ["string", "number", "boolean"]
+    return result
+
+
+def _value(schema: Schema) -> Schema:
+    """Any value may also be null, which removes it, or a variable."""
+    notes = {key: schema[key] for key in _NOTES if key in schema}
+    if not notes.get("default") or isinstance(notes["default"], dict):
+        notes.pop("default", None)
+    own = _as_in_files({key: value for key, value in schema.items() if key not in _NOTES})
+    return {**notes, "anyOf": [own, {"$ref": f"#/definitions/{_OPEN}"}]}

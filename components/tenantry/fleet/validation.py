@@ -1,0 +1,70 @@
+"""Validates trees against the specs, and keeps false and repeated errors out of the result."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from tenantry.errors import Place, Problem, SpecPath
+from tenantry.fleet.nodes import Node
+from tenantry.spec.base import FileContext, Spec, problems_of
+
+S = TypeVar("S", bound=Spec)
+
+
+class Validated(NamedTuple, Generic[S]):
+    spec: S | None
+    problems: list[Problem]
+    secrets: list[tuple[str, SpecPath]]
+
+
+def validate(
+    model: type[S], node: Node, prefix: SpecPath, operators: Mapping[str, Any] | None = None
+) -> Validated[S]:
+    used: set[str] = set()
+    spec, problems = None, []
+    try:
+        spec = model.model_validate(node.settings(), context=FileContext(operators or {}, used.add))
+    except ValidationError as error:
+        problems = [p._replace(path=(*prefix, *p.path)) for p in problems_of(error)]
+    secrets = list(_secret_paths(node, used, prefix)) if used else []
+    return Validated(spec, problems, secrets)
+
+
+def _secret_paths(node: Node, names: set[str], path: SpecPath) -> Iterator[tuple[str, SpecPath]]:
+    name = node.child("secret")
+    if name and isinstance(name.value, str) and name.value in names and len(node.value) == 1:
+        yield str(name.value), path
+    children: list[tuple[str | int, Node]] = [*node.entries.items(), *enumerate(node.items)]
+    for step, child in children:
+        yield from _secret_paths(child, names, (*path, step))
+
+
+def about_a_variable(problem: Problem, tree: Node) -> bool:
+    """Whether it is the echo of a reference that could not be substituted."""
+    node = tree.at(problem.path)
+    in_value = node is not None and isinstance(node.value, str) and node.templated
+    return in_value or any("${" in str(step) for step in problem.path)
+
+
+def needs_every_layer(problem: Problem, tree: Node) -> bool:
+    """Whether a layer that could not be read might have set what is found missing."""
+    node = tree.at(problem.path)
+    about_the_key = problem.message.startswith("unknown") or problem.path[-2:-1] == ("namespaces",)
+    return node is None or (isinstance(node.value, dict) and not about_the_key)
+
+
+def as_written(problem: Problem, defaults: Node) -> Problem:
+    """Gives a fault in tenantDefaults that path, and not that of a tenant which inherits it."""
+    inherited = defaults.at(problem.path[2:]) if problem.path[:1] == ("tenants",) else None
+    if inherited and problem.path[2:] and inherited.place == problem.place:
+        return problem._replace(path=("tenantDefaults", *problem.path[2:]))
+    return problem
+
+
+def once_each(problems: Iterable[Problem]) -> list[Problem]:
+    """In file order. A fault that many tenants share is told once."""
+    unique: dict[object, Problem] = {}
+    for problem in problems:
+        unique.setdefault((problem.place, problem.message, problem.path[-1:]), problem)
+    return sorted(unique.values(), key=lambda problem: problem.place or Place(""))
