@@ -1,0 +1,274 @@
+"""Flux for a tenant: controllers of its own or an account on a shared Flux, and what it syncs."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, ClassVar, Literal, Self, cast
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from tenantry.errors import Problem
+from tenantry.objects import rbac, workloads
+from tenantry.objects.controllers import member_role
+from tenantry.objects.kinds import RBAC
+from tenantry.objects.model import Key, KubeObject, compact, kube_object
+from tenantry.objects.operator import Crd, Operator, SharedController, Site, Use
+from tenantry.operators.flux import controllers, releases
+from tenantry.operators.flux.controllers import RECONCILER
+from tenantry.operators.flux.policies import borrowed_rights, policies
+from tenantry.operators.flux.repository import Repository
+from tenantry.operators.watching import Watch, may_connect, watched
+from tenantry.spec.base import Map, invalid
+from tenantry.spec.names import ObjectName, Text
+from tenantry.spec.operator import SharedSettings
+from tenantry.spec.secret import SecretField
+
+# Never the tenant's name: to Flux, renaming a Kustomization is deleting it.
+_SYNC = "flux-sync"
+_SYNC_SETTINGS = ("path", "interval", "prune", "deletion_policy", "variables", "secret_variables")
+
+Part = Literal["source", "kustomize"]
+_PARTS: tuple[Part, ...] = ("source", "kustomize")
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[_A-Za-z][_A-Za-z0-9]*", name):
+        raise ValueError('Flux variables take letters, digits and "_", and no digit first')
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+class FluxSettings(SharedSettings):
+    cluster_domain: ObjectName = Field("cluster.local", description="The cluster's DNS suffix.")
+
+
+class FluxSpec(Operator):
+    operator: ClassVar[str] = "flux"
+    release: ClassVar[str] = releases.RELEASE
+    crds: ClassVar[tuple[Crd, ...]] = releases.CRDS
+    shared_settings: ClassVar[type[SharedSettings]] = FluxSettings
+
+    controllers: Literal["own", "shared"] = Field(
+        "own", description="Run them in each watched namespace, or use the cluster's Flux."
+    )
+    watch: Watch = Field("own", description='own, a list, or "*". The first holds the sync.')
+    version: str = Field(releases.RELEASE, description="Flux's release, ours or the shared one's.")
+    images: Map[Part, Text] = Field({}, description="In place of the stock images.")
+    role: Text = Field("edit", description="The ClusterRole that Flux applies with.")
+    repository: Repository | None = Field(None, description="Default: nothing is synced.")
+    path: Text = Field("./", description="The folder to apply.")
+    interval: Text = Field("5m0s", description="How often to fetch and apply.")
+    prune: bool = Field(False, description="Delete what leaves the folder.")
+    deletion_policy: Literal["Orphan", "Delete"] = Field(
+        "Orphan", description="What becomes of the applied objects when the sync is removed."
+    )
+    variables: Map[VariableName, str] = Field({}, description="For ${NAME} in the manifests.")
+    secret_variables: Map[VariableName, SecretField] = Field({}, description="Likewise, secret.")
+
+    @field_validator("version")
+    @classmethod
+    def _is_release(cls, version: str) -> str:
+        version = f"v{version}" if version[:1].isdigit() else version
+        releases.series(version)
+        return version
+
+    @field_validator("role")
+    @classmethod
+    def _is_not_cluster_admin(cls, role: str) -> str:
+        if role == "cluster-admin":
+            raise ValueError("would let Git change the namespace's quota and policies; use admin")
+        return role
+
+    @field_validator("path")
+    @classmethod
+    def _one_spelling(cls, path: str) -> str:
+        folder = posixpath.normpath(path.strip().lstrip("/"))
+        if folder.split("/")[0] == ".." or "\\" in folder:
+            raise ValueError(f'"{path}" is not a folder of the repository; write it as ./apps/shop')
+        return "./" if folder == "." else f"./{folder}"
+
+    @field_validator("interval")
+    @classmethod
+    def _is_duration(cls, text: str) -> str:
+        match = re.fullmatch(r"(?:(\d{1,4})h)?(?:(\d{1,4})m)?(?:(\d{1,6})s)?", text, re.ASCII)
+        hours, minutes, seconds = map(int, match.groups("0")) if match else (0, 0, 0)
+        if not hours + minutes + seconds:
+            raise ValueError(f'"{text}" is not a duration; write it as 30s, 5m or 1h30m')
+        # As Go prints it, so that a controller's write of the object changes nothing.
+        minutes, seconds = divmod(hours * 3600 + minutes * 60 + seconds, 60)
+        hours, minutes = divmod(minutes, 60)
+        return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds}s"
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if problems := list(self._misfits()):
+            raise invalid(problems)
+        return self
+
+    def _misfits(self) -> Iterator[Problem]:
+        if self.controllers == "shared":
+            if self.images:
+                yield Problem("a shared Flux runs its own images; remove this", ("images",))
+        elif self.version not in releases.TAGS and len(self.images) < len(_PARTS):
+            yield Problem(
+                f"the controllers of {self.version} are not known; set images.source and "
+                f"images.kustomize, or choose from {', '.join(releases.TAGS)}",
+                ("version",),
+            )
+        for name in sorted(self.variables.keys() & self.secret_variables.keys()):
+            yield Problem("is also under variables; keep one", ("secretVariables", name))
+        if self._has_deletion_policy:
+            return
+        if self.prune != (self.deletion_policy == "Delete"):
+            yield Problem(
+                f"in Flux {self.version}, removing a sync deletes its workloads exactly when prune "
+                "is on; set both prune: true and deletionPolicy: Delete, or neither, or use v2.5.0 "
+                "or later",
+                ("prune" if self.prune else "deletionPolicy",),
+            )
+
+    @property
+    def _has_deletion_policy(self) -> bool:
+        return releases.series(self.version) >= releases.DELETION_POLICY_SINCE
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        yield from controllers.roles()
+        yield from policies()
+
+    @classmethod
+    def conflicts(cls, uses: Sequence[Use]) -> Iterator[Problem]:
+        copies = {use.site.namespace: use for use in uses if isinstance(use.operator, cls)}
+        shared = [use for use in copies.values() if use.operator.shared_controllers()]
+        for use in copies.values():
+            flux = cast(FluxSpec, use.operator)
+            if shared and flux.controllers == "own":
+                yield Problem(
+                    f"runs its own controllers, but {shared[0].site.tenant} uses a shared Flux, "
+                    "which would reconcile the same objects; give every tenant of "
+                    f"{use.site.cluster} the same value for controllers",
+                    (*use.path, "controllers"),
+                )
+            first = flux._watched(use.site)[0]
+            if flux.repository and (first not in copies or copies[first].path != use.path):
+                yield Problem(
+                    f"the sync belongs in {first}, which does not take these settings; list "
+                    "another of the tenant's namespaces first",
+                    (*use.path, "watch"),
+                )
+
+    @classmethod
+    def clashes(cls, objects: Sequence[KubeObject]) -> Iterator[Problem]:
+        addon = next((o.addon for o in objects if controllers.watches_every_namespace(o)), None)
+        for obj in objects:
+            if obj.tenant:
+                yield from borrowed_rights(obj)
+            if addon and obj.operator == cls.operator and obj.key.kind == "Deployment":
+                yield Problem(
+                    f"runs its own controllers, but the add-on {addon} is a shared Flux, which "
+                    "would reconcile the same objects; set controllers: shared",
+                    (*obj.origin, "controllers"),
+                )
+
+    def placements(self, own: str, namespaces: Sequence[str]) -> Sequence[str]:
+        return watched(self.watch, own, namespaces)
+
+    def needed_crds(self) -> Sequence[Crd]:
+        crds = releases.crds_of(self.version)
+        if self.controllers == "shared":
+            return [crd for crd in crds if crd.kind in ("GitRepository", "Kustomization")]
+        return crds
+
+    def shared_controllers(self) -> Sequence[SharedController]:
+        return [
+            SharedController(
+                f"Flux's {part}-controller",
+                f"app.kubernetes.io/part-of=flux,app.kubernetes.io/component={part}-controller",
+                "run `flux install`, or add the output of `flux install --export` as an add-on",
+            )
+            for part in _PARTS
+            if self.controllers == "shared"
+        ]
+
+    def namespace_labels(self, site: Site) -> Mapping[str, str]:
+        return {"toolkit.fluxcd.io/tenant": site.tenant}
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        namespace, first = site.namespace, self._watched(site)[0]
+        homes = dict.fromkeys([namespace, first] if self.repository else [namespace])
+        accounts = [rbac.account(home, RECONCILER) for home in homes]
+        # Flux impersonates this account, so no pod needs its token.
+        yield rbac.service_account(namespace, RECONCILER, mount_token=False)
+        yield rbac.bind(namespace, RECONCILER, self.role, accounts).but(origin=("role",))
+        yield rbac.bind(namespace, f"{RECONCILER}-flux", member_role("flux", "editors"), accounts)
+        if self.controllers == "own":
+            domain = cast(FluxSettings, site.shared).cluster_domain
+            yield from controllers.source_controller(namespace, self._image("source"), domain)
+            yield from controllers.kustomize_controller(namespace, self._image("kustomize"))
+        if self.repository and namespace == first:
+            yield from self._sync(site, self.repository)
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        if self.repository is None:
+            for name in sorted(self.model_fields_set & {*_SYNC_SETTINGS}):
+                key = type(self).model_fields[name].alias or name
+                yield Problem("has no effect, as nothing is synced; add a repository", (key,))
+        elif self.controllers == "own" and site.namespace == self._watched(site)[0]:
+            port = self.repository.port
+            if not may_connect(site.settings.network, port):
+                yield Problem(
+                    f"the source controller in {site.namespace} cannot reach this host; add its "
+                    f"addresses and port {port} to network.egress",
+                    ("repository", "url"),
+                )
+
+    def _watched(self, site: Site) -> Sequence[str]:
+        return watched(self.watch, site.namespace, site.namespaces)
+
+    def _image(self, part: Part) -> str:
+        if part in self.images:
+            return self.images[part]
+        return f"ghcr.io/fluxcd/{part}-controller:{releases.TAGS[self.version][part]}"
+
+    def _sync(self, site: Site, repository: Repository) -> Iterator[KubeObject]:
+        namespace = site.namespace
+        login = workloads.secret(namespace, f"{_SYNC}-login", repository.login)
+        if repository.login:
+            yield login.but(origin=("repository",))
+        watch = {"reconcile.fluxcd.io/watch": "Enabled"}
+        values = workloads.secret(
+            namespace, f"{_SYNC}-variables", self.secret_variables, labels=watch
+        )
+        if self.secret_variables:
+            yield values.but(origin=("secretVariables",))
+
+        version = releases.api_version("GitRepository", self.version)
+        spec = compact(
+            url=repository.url,
+            ref=repository.ref,
+            interval=self.interval,
+            secretRef={"name": login.key.name} if repository.login else None,
+        )
+        source = kube_object(
+            f"{releases.SOURCE}/{version}", "GitRepository", _SYNC, namespace, spec=spec
+        )
+        # Both are editable, since their controllers add finalizers.
+        yield source.but(origin=("repository",), needs=(login.key,), editable=True)
+
+        from_secret = [{"kind": "Secret", "name": values.key.name}] if self.secret_variables else []
+        spec = compact(
+            sourceRef={"kind": "GitRepository", "name": _SYNC},
+            path=self.path,
+            interval=self.interval,
+            prune=self.prune,
+            deletionPolicy=self.deletion_policy if self._has_deletion_policy else None,
+            serviceAccountName=RECONCILER,
+            targetNamespace=namespace if self.watch == "own" else None,
+            postBuild=compact(substitute=dict(self.variables), substituteFrom=from_secret),
+        )
+        rights = [Key(RBAC, "RoleBinding", name, RECONCILER) for name in self._watched(site)]
+        yield kube_object(
+            f"{releases.KUSTOMIZE}/{version}", "Kustomization", _SYNC, namespace, spec=spec
+        ).but(origin=("repository",), needs=(source.key, values.key, *rights), editable=True)

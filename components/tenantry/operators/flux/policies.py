@@ -1,0 +1,58 @@
+"""Keeps tenants from borrowing a shared Flux's rights, whichever flags it was started with."""
+
+from collections.abc import Iterator
+
+from tenantry.errors import Problem
+from tenantry.objects.kinds import dig
+from tenantry.objects.model import KubeObject
+from tenantry.operators.flux.controllers import RECONCILER
+from tenantry.operators.flux.releases import KUSTOMIZE
+from tenantry.operators.tenant_policy import requests, tenant_policy
+
+# The kinds that make Flux apply something, each with the fields that name a source.
+_APPLIERS = {
+    (KUSTOMIZE, "Kustomization"): ["sourceRef"],
+    # Flux's installer lets every namespace's editors write these too.
+    ("helm.toolkit.fluxcd.io", "HelmRelease"): ["chartRef", "chart.spec.sourceRef"],
+}
+_NO_ACCOUNT = (
+    f"set spec.serviceAccountName: {RECONCILER}, or Flux may apply this with its own rights"
+)
+
+
+def policies() -> Iterator[KubeObject]:
+    for (group, kind), references in _APPLIERS.items():
+        yield from _policy(group, f"{kind.lower()}s", references)
+
+
+def borrowed_rights(obj: KubeObject) -> Iterator[Problem]:
+    """The policies' two main rules for a tenant's manifest, found before a deploy."""
+    references = _APPLIERS.get(obj.key[:2])
+    if references and not dig(obj.body, "spec", "serviceAccountName"):
+        yield Problem(_NO_ACCOUNT, (*obj.origin, "spec"))
+    for reference in references or ():
+        path = ("spec", *reference.split("."), "namespace")
+        if dig(obj.body, *path) not in (None, "", obj.key.namespace):
+            yield Problem("names another namespace; remove it", (*obj.origin, *path))
+
+
+def _policy(group: str, plural: str, references: list[str]) -> Iterator[KubeObject]:
+    def local(reference: str) -> str:
+        return f"{reference}.?namespace.orValue('') in ['', request.namespace]"
+
+    rules = {
+        _NO_ACCOUNT: "object.?spec.?serviceAccountName.orValue('') != ''",
+        "spec.dependsOn names another namespace; use this object's own": (
+            f"object.?spec.?dependsOn.orValue([]).all(other, {local('other')})"
+        ),
+        "spec.kubeConfig.configMapRef can use Flux's own cloud identity; use secretRef": (
+            "!object.?spec.?kubeConfig.?configMapRef.hasValue()"
+        ),
+    }
+    for path in references:
+        message = f"spec.{path} names another namespace; use this object's own"
+        rules[message] = local(f"object.?spec.?{path.replace('.', '.?')}")
+    # An object from before the policy must still be able to lose its finalizer.
+    changed = "oldObject == null || object.?spec != oldObject.?spec"
+    matched = [requests(group, plural, "CREATE UPDATE")]
+    return tenant_policy(f"tenantry-flux-{plural}", matched, rules, when=changed)

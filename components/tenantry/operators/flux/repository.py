@@ -1,0 +1,83 @@
+"""The Git repository that a tenant syncs, and the login for it."""
+
+import re
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from tenantry.errors import Problem
+from tenantry.objects.model import Body, compact
+from tenantry.spec.base import Spec, invalid
+from tenantry.spec.names import Text
+from tenantry.spec.secret import SecretField
+
+_PORTS = {"ssh": 22, "https": 443, "http": 80}
+
+
+class Repository(Spec):
+    url: Text = Field(description="Starts with ssh://, https:// or http://.")
+    branch: Text | None = Field(None, description="Default: main.")
+    tag: Text | None = Field(None, description="In place of a branch.")
+    semver: Text | None = Field(None, description="The newest tag in this range.")
+    commit: Text | None = Field(None, description="One commit, by its full hash.")
+    deploy_key: SecretField = Field(None, description="The private key, for ssh://.")
+    known_hosts: Text | None = Field(None, description="The host's public keys, for ssh://.")
+    username: Text | None = Field(None, description="With `password`, for https://.")
+    password: SecretField = Field(None, description="A password or an access token.")
+
+    @field_validator("url")
+    @classmethod
+    def _is_git_url(cls, text: str) -> str:
+        if short := re.fullmatch(r"([\w.-]+@[\w.-]+):/?([^@\s]+)", text):
+            raise ValueError(
+                f'Flux does not take this short form; use "ssh://{short[1]}/{short[2]}"'
+            )
+        url = urlsplit(text)
+        # Tokens are often written as the user's name, so neither message repeats the URL.
+        if url.password or (url.username and url.scheme != "ssh"):
+            raise ValueError("holds a login; move it to username and password: {secret: NAME}")
+        if not re.fullmatch(r"(ssh|https?)://\S+", text) or not url.hostname or url.port == 0:
+            raise ValueError("expected a URL that starts with ssh://, https:// or http://")
+        return text
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        scheme = urlsplit(self.url).scheme
+        ssh = {"deployKey": self.deploy_key, "knownHosts": self.known_hosts}
+        login = {"username": self.username, "password": self.password}
+        problems = []
+        for wanted, keys in (("ssh", ssh), ("https", login)):
+            given = [key for key, value in keys.items() if value]
+            if scheme != wanted:
+                message = f"goes with an {wanted}:// URL; remove it, or change the URL"
+                problems += [Problem(message, (key,)) for key in given]
+            elif len(given) < len(keys) and (given or scheme == "ssh"):
+                problems.append(Problem(f"an {scheme}:// login needs both {' and '.join(keys)}"))
+        if len(self.ref) > 1:
+            problems.append(
+                Problem(f"give one of {' and '.join(self.ref)}; null removes the other")
+            )
+        if problems:
+            raise invalid(problems)
+        return self
+
+    @property
+    def ref(self) -> Body:
+        given = compact(branch=self.branch, tag=self.tag, semver=self.semver, commit=self.commit)
+        return given or {"branch": "main"}
+
+    @property
+    def port(self) -> int:
+        url = urlsplit(self.url)
+        return url.port or _PORTS[url.scheme]
+
+    @property
+    def login(self) -> Body:
+        """The data of the Secret that the source controller reads."""
+        return compact(
+            identity=self.deploy_key,
+            known_hosts=self.known_hosts,
+            username=self.username,
+            password=self.password,
+        )

@@ -1,0 +1,203 @@
+"""Kanister beside a team's app: a controller for each watched namespace, personas and Profiles."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from tenantry.errors import Problem
+from tenantry.objects import rbac, workloads
+from tenantry.objects.kinds import dig
+from tenantry.objects.model import Body, KubeObject, key_of
+from tenantry.objects.operator import Crd, Operator, Site
+from tenantry.operators.kanister import access
+from tenantry.operators.kanister.access import CONTROLLER_ACCOUNT, GROUP, JOB_ACCOUNT
+from tenantry.operators.kanister.profiles import Profile, profile_objects
+from tenantry.operators.watching import Watch, may_connect, watched
+from tenantry.spec.access import Subjects
+from tenantry.spec.base import Map, Spec
+from tenantry.spec.names import Name, Text
+from tenantry.spec.operator import SharedSettings
+
+_RELEASE = "0.119.0"
+_OLDEST = (0, 80, 0)
+_CRD_FOLDER = (
+    "https://raw.githubusercontent.com/kanisterio/kanister/"
+    "4bfb772d1725355517afad2e8c87a26a3af9dc30/pkg/customresource"
+)
+_CHECKSUMS = {
+    "ActionSet": "a8403241990f120e56c25aa5a116ea8bf50a8a32e88d3cc546d418415d1fbfd7",
+    "Blueprint": "deee21b418560684bfcaacd052fc3b05318bba11a25ec295df247db569b7dd14",
+    "Profile": "d78e2f83538321dab5acf004b16210bfc0801356a6ea2cdd1971f8d8b11e36de",
+}
+_START_PODS = (
+    "KubeTask",
+    "MultiContainerRun",
+    "PrepareData",
+    "CopyVolumeData",
+    "RestoreData",
+    "RestoreDataAll",
+    "DeleteData",
+    "DeleteDataAll",
+)
+
+
+class Personas(Spec):
+    """Naming a persona takes its job from the tenant's members. `{}` gives it to nobody."""
+
+    infrastructure: Subjects | None = Field(
+        None, description="Write Profiles and their credentials. Default: the owners."
+    )
+    app_owners: Subjects | None = Field(
+        None, description="Write Blueprints. Default: the owners and editors."
+    )
+    operators: Subjects | None = Field(
+        None, description="Start ActionSets. Default: the owners and editors."
+    )
+
+
+class KanisterSpec(Operator):
+    operator: ClassVar[str] = "kanister"
+    release: ClassVar[str] = _RELEASE
+    crds: ClassVar[tuple[Crd, ...]] = tuple(
+        Crd(
+            GROUP,
+            kind,
+            f"{kind.lower()}s",
+            "v1alpha1",
+            url=f"{_CRD_FOLDER}/{kind.lower()}.yaml",
+            sha256=checksum,
+        )
+        for kind, checksum in _CHECKSUMS.items()
+    )
+
+    watch: Watch = Field("own", description='own, a list, or "*". Each gets a controller.')
+    version: str = Field(_RELEASE, description="The controller's release.")
+    personas: Personas = Field(Personas(), description="Who writes which of Kanister's kinds.")
+    profiles: Map[Name, Profile] = Field({}, description="Made in each watched namespace.")
+    images: Map[Literal["controller", "tools"], Text] = Field(
+        {}, description="In place of the stock images."
+    )
+
+    @field_validator("version")
+    @classmethod
+    def _is_release(cls, version: str) -> str:
+        match = re.fullmatch(r"v?((\d{1,4})\.(\d{1,4})\.(\d{1,4}))", version, re.ASCII)
+        if not match or tuple(map(int, match.groups()[1:])) < _OLDEST:
+            raise ValueError(f'"{version}" is not a release from 0.80.0 on; write it as {_RELEASE}')
+        return match[1]
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        yield from access.roles()
+        yield from access.policies()
+
+    @classmethod
+    def member_rules(cls) -> Mapping[str, Sequence[Body]]:
+        """Members only read. Every write comes from a persona, so that naming one takes it away."""
+        return {role: [access.reading()] for role in ("owners", "editors", "viewers")}
+
+    @classmethod
+    def clashes(cls, objects: Sequence[KubeObject]) -> Iterator[Problem]:
+        for obj in objects:
+            if obj.key.group == GROUP and obj.tenant:
+                yield from access.foreign_references(obj)
+
+    def placements(self, own: str, namespaces: Sequence[str]) -> Sequence[str]:
+        return watched(self.watch, own, namespaces)
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        namespace = site.namespace
+        yield rbac.service_account(namespace, CONTROLLER_ACCOUNT)
+        yield rbac.service_account(namespace, JOB_ACCOUNT, mount_token=False)
+        controller = [rbac.account(namespace, CONTROLLER_ACCOUNT)]
+        yield rbac.bind(namespace, CONTROLLER_ACCOUNT, access.role_name("controller"), controller)
+        yield workloads.deployment(
+            namespace,
+            CONTROLLER_ACCOUNT,
+            CONTROLLER_ACCOUNT,
+            [self._container()],
+            user=1000,
+            fs_group=2000,
+        )
+        yield from self._persona_bindings(site)
+        for name, profile in self.profiles.items():
+            yield from profile_objects(namespace, name, profile)
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        for name, profile in self.profiles.items():
+            if not may_connect(site.settings.network, profile.port):
+                yield Problem(
+                    f"pods in {site.namespace} cannot reach this bucket; add its addresses and "
+                    f"port {profile.port} to network.egress",
+                    ("profiles", name),
+                )
+        if site.settings.pod_security == "restricted":
+            for name in _blueprints_with_bare_pods(site):
+                yield Problem(
+                    f"the Blueprint {name} starts a pod with no podOverride, which Pod Security "
+                    f"restricted refuses; give it a securityContext there, or set podSecurity: "
+                    f"baseline for {site.namespace}"
+                )
+
+    def _persona_bindings(self, site: Site) -> Iterator[KubeObject]:
+        owners, editors = site.settings.owners, site.settings.editors
+        for persona, key, named, members in (
+            ("infrastructure", "infrastructure", self.personas.infrastructure, [owners]),
+            ("app-owners", "appOwners", self.personas.app_owners, [owners, editors]),
+            ("operators", "operators", self.personas.operators, [owners, editors]),
+        ):
+            subjects: list[Body] = []
+            for who in members if named is None else [named]:
+                subjects += [subject for subject in rbac.subjects(who) if subject not in subjects]
+            if subjects:
+                role = access.role_name(persona)
+                binding = rbac.bind(site.namespace, f"kanister-{persona}", role, subjects)
+                yield binding.but(origin=() if named is None else ("personas", key))
+
+    def _container(self) -> Body:
+        stock = f"ghcr.io/kanisterio/controller:{self.version}"
+        # The port and path that every supported release serves when told nothing.
+        health = {"httpGet": {"path": "/v0/healthz", "port": "health"}, "timeoutSeconds": 2}
+        return workloads.container(
+            "controller",
+            self.images.get("controller", stock),
+            env=workloads.env(
+                CREATEORUPDATE_CRDS="false",
+                POD_NAMESPACE=workloads.own_namespace(),
+                # Without it, job pods run as the controller.
+                POD_SERVICE_ACCOUNT=JOB_ACCOUNT,
+                KANISTER_METRICS_ENABLED="false",
+                KANISTER_TOOLS=self.images.get("tools"),
+                LOG_LEVEL="info",
+                DATA_STORE_PARALLEL_UPLOAD="8",
+                DATA_STORE_PARALLEL_DOWNLOAD="8",
+            ),
+            ports=[{"name": "health", "containerPort": 8000, "protocol": "TCP"}],
+            livenessProbe={
+                **health,
+                "initialDelaySeconds": 10,
+                "periodSeconds": 20,
+                "failureThreshold": 5,
+            },
+            readinessProbe={**health, "initialDelaySeconds": 5},
+        )
+
+
+def _blueprints_with_bare_pods(site: Site) -> Iterator[str]:
+    for manifest in site.settings.manifests:
+        key = key_of(manifest)
+        is_here = (key.namespace or site.namespaces[0]) == site.namespace
+        if key[:2] == (GROUP, "Blueprint") and is_here:
+            starts = [phase for phase in _phases(manifest) if dig(phase, "func") in _START_PODS]
+            if not all(dig(phase, "args", "podOverride") for phase in starts):
+                yield key.name
+
+
+def _phases(blueprint: Body) -> Iterator[object]:
+    actions = blueprint.get("actions")
+    for action in actions.values() if isinstance(actions, dict) else ():
+        phases = dig(action, "phases")
+        yield from phases if isinstance(phases, list) else ()
+        yield dig(action, "deferPhase")

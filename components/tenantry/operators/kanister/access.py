@@ -1,0 +1,222 @@
+"""Who may do what with Kanister: its accounts, the three personas and the admission policies."""
+
+from collections.abc import Iterator
+
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects import rbac
+from tenantry.objects.kinds import dig
+from tenantry.objects.model import Body, KubeObject
+from tenantry.operators.tenant_policy import requests, tenant_policy
+
+GROUP = "cr.kanister.io"
+CONTROLLER_ACCOUNT = "kanister-controller"
+JOB_ACCOUNT = "kanister-job"
+CREDENTIAL_TYPE = "secrets.kanister.io/"
+
+_SECRET_HOLDERS = (
+    "credential",
+    "credential.keyPair",
+    "credential.kopiaServerSecret.userPassphrase",
+    "credential.kopiaServerSecret.tlsCert",
+)
+_IS_CONTROLLER = (
+    "request.userInfo.username == "
+    f"'system:serviceaccount:' + request.namespace + ':{CONTROLLER_ACCOUNT}'"
+)
+
+
+def role_name(holder: str) -> str:
+    return f"tenantry:kanister:{holder}"
+
+
+def reading() -> Body:
+    return rbac.rule(GROUP, "actionsets blueprints profiles", rbac.READ)
+
+
+def roles() -> Iterator[KubeObject]:
+    yield rbac.cluster_role(role_name("controller"), _controller_rules())
+    own_work = {
+        "infrastructure": [
+            rbac.rule(GROUP, "profiles", rbac.WRITE),
+            # RBAC cannot tell credentials from other Secrets, so a policy narrows the writes.
+            rbac.rule("", "secrets", "get create update patch delete"),
+        ],
+        "app-owners": [rbac.rule(GROUP, "blueprints", rbac.WRITE)],
+        "operators": [
+            rbac.rule(GROUP, "actionsets", rbac.WRITE),
+            rbac.rule("", "events", rbac.READ),
+        ],
+    }
+    for persona, rules in own_work.items():
+        yield rbac.cluster_role(role_name(persona), [reading(), *rules])
+
+
+def _controller_rules() -> list[Body]:
+    return [
+        rbac.rule(GROUP, "actionsets", "get list watch update"),
+        rbac.rule(GROUP, "blueprints", "get list watch"),
+        rbac.rule(GROUP, "profiles", "get list"),
+        rbac.rule("", "events", "create"),
+        # Through a RoleBinding, `namespaces` covers the controller's own and no other.
+        rbac.rule("", "secrets configmaps namespaces pods/log", "get"),
+        rbac.rule("", "persistentvolumeclaims", "get create"),
+        rbac.rule("", "pods", "get list create delete"),
+        rbac.rule("", "pods/exec", "create"),
+        rbac.rule("apps", "deployments statefulsets", "get update"),
+        rbac.rule("apps", "replicasets", "list"),
+        rbac.rule("snapshot.storage.k8s.io", "volumesnapshots", "get create delete"),
+    ]
+
+
+def policies() -> Iterator[KubeObject]:
+    yield from _action_sets()
+    yield from _profiles()
+    yield from _blueprints()
+    yield from _credentials()
+    yield from _jobs()
+
+
+def foreign_references(obj: KubeObject) -> Iterator[Problem]:
+    """What the policies would refuse in a tenant's ActionSet or Profile, found before a deploy."""
+    for path, reference in _references(obj.body):
+        if isinstance(reference, dict):
+            is_namespace = str(reference.get("kind")).lower() == "namespace"
+            field = "name" if is_namespace else "namespace"
+            if reference.get(field) != obj.key.namespace:
+                message = f"must stay in its own namespace; set {field}: {obj.key.namespace}"
+                yield Problem(message, (*obj.origin, *path))
+
+
+def _references(body: Body) -> Iterator[tuple[SpecPath, object]]:
+    for holder in _SECRET_HOLDERS:
+        path = (*holder.split("."), "secret")
+        yield path, dig(body, *path)
+    actions = dig(body, "spec", "actions")
+    for index, action in enumerate(actions if isinstance(actions, list) else ()):
+        for field in ("object", "profile", "repositoryServer"):
+            yield ("spec", "actions", index, field), dig(action, field)
+        for field in ("secrets", "configMaps"):
+            named = dig(action, field)
+            for name, reference in named.items() if isinstance(named, dict) else ():
+                yield ("spec", "actions", index, field, name), reference
+
+
+def _local(reference: str) -> str:
+    # Kanister does not default an empty namespace to the object's own, so it must be spelled out.
+    return f"{reference}.?namespace.orValue('') == request.namespace"
+
+
+def _must_be_local(field: str) -> str:
+    return f"{field} must be set to this object's own namespace"
+
+
+def _action_sets() -> Iterator[KubeObject]:
+    def each(condition: str) -> str:
+        return f"variables.actions.all(a, {condition})"
+
+    target = (
+        "!has(a.object) || (a.object.?kind.orValue('').lowerAscii() == 'namespace' "
+        "? a.object.?name.orValue('') == request.namespace "
+        "&& a.object.?namespace.orValue('') in ['', request.namespace] "
+        f": {_local('a.object')})"
+    )
+    rules = {
+        # The controller trusts a status that it finds, and runs the Blueprints named there.
+        "only the Kanister controller writes an ActionSet's status; leave it out or unchanged": (
+            "oldObject == null ? !has(object.status) : object.?status == oldObject.?status"
+        ),
+        _must_be_local("spec.actions[].object.namespace (for a Namespace, its name)"): each(target),
+    }
+    for field in ("profile", "repositoryServer"):
+        local = f"!has(a.{field}) || {_local(f'a.{field}')}"
+        rules[_must_be_local(f"spec.actions[].{field}.namespace")] = each(local)
+    for field in ("secrets", "configMaps"):
+        local = f"!has(a.{field}) || a.{field}.all(key, {_local(f'a.{field}[key]')})"
+        rules[_must_be_local(f"spec.actions[].{field}.*.namespace")] = each(local)
+    return tenant_policy(
+        "tenantry-kanister-actionsets",
+        [requests(GROUP, "actionsets", "CREATE UPDATE")],
+        rules,
+        when=f"!({_IS_CONTROLLER})",
+        variables={"actions": "object.?spec.?actions.orValue([])"},
+    )
+
+
+def _profiles() -> Iterator[KubeObject]:
+    rules = {}
+    for holder in _SECRET_HOLDERS:
+        secret = f"object.?{holder.replace('.', '.?')}.?secret"
+        local = f"!{secret}.hasValue() || {_local(secret)}"
+        rules[_must_be_local(f"{holder}.secret.namespace")] = local
+    return tenant_policy(
+        "tenantry-kanister-profiles", [requests(GROUP, "profiles", "CREATE UPDATE")], rules
+    )
+
+
+def _blueprints() -> Iterator[KubeObject]:
+    """A template's value is known only when it runs. The controller's RoleBinding confines it."""
+
+    def local(holder: str) -> str:
+        name = f"string({holder}.?namespace.orValue(''))"
+        return f"({name} in ['', request.namespace] || {name}.contains('{{{{'))"
+
+    phase = (
+        f"{local('p.?args')} && {local('p.?args.?objectReference')} && "
+        f"(!has(p.objects) || p.objects.all(key, {local('p.objects[key]')}))"
+    )
+    rule = (
+        "!has(object.actions) || object.actions.all(name, "
+        f"object.actions[name].?phases.orValue([]).all(p, {phase}) && "
+        "(!has(object.actions[name].deferPhase) || "
+        f"[object.actions[name].deferPhase].all(p, {phase})))"
+    )
+    message = "a phase names another namespace in its args or objects; use this Blueprint's own"
+    matches = [requests(GROUP, "blueprints", "CREATE UPDATE")]
+    return tenant_policy("tenantry-kanister-blueprints", matches, {message: rule})
+
+
+def _credentials() -> Iterator[KubeObject]:
+    def may(verb: str, group: str, resource: str) -> str:
+        return (
+            f"authorizer.group('{group}').resource('{resource}')"
+            f".namespace(request.namespace).check('{verb}').allowed()"
+        )
+
+    rules = {
+        # Asking for `delete` lets garbage collection and a namespace's deletion through.
+        "Kanister credentials belong to the infrastructure persona": (
+            f"!variables.isCredential || {may('delete', GROUP, 'profiles')}"
+        ),
+        f"the infrastructure persona writes only Secrets whose type starts {CREDENTIAL_TYPE}": (
+            f"variables.isCredential || !{may('create', GROUP, 'profiles')} "
+            f"|| {may('create', '', 'pods')}"
+        ),
+    }
+    secret = "(object == null ? oldObject : object)"
+    return tenant_policy(
+        "tenantry-kanister-credentials",
+        [requests("", "secrets", "CREATE UPDATE DELETE")],
+        rules,
+        variables={"isCredential": f"{secret}.?type.orValue('').startsWith('{CREDENTIAL_TYPE}')"},
+    )
+
+
+def _jobs() -> Iterator[KubeObject]:
+    """A `podOverride` is applied last, so it beats the controller's own defaults."""
+    rules = {
+        f"Kanister's job pods run as {JOB_ACCOUNT}; remove the account from the Blueprint or "
+        "ActionSet": f"object.spec.?serviceAccountName.orValue('') == '{JOB_ACCOUNT}'",
+        "Kanister's job pods are placed by the scheduler; remove nodeName from podOverride": (
+            "!has(object.spec.nodeName)"
+        ),
+    }
+    pods = [requests("", "pods", "CREATE")]
+    yield from tenant_policy("tenantry-kanister-jobs", pods, rules, when=_IS_CONTROLLER)
+    # A shell in the controller's pod would hand its token to the Blueprint's author.
+    own_pod = f"request.name.startsWith('{CONTROLLER_ACCOUNT}-')"
+    yield from tenant_policy(
+        "tenantry-kanister-exec",
+        [requests("", "pods/exec", "CONNECT")],
+        {"a Blueprint may not run commands in the Kanister controller's pod": f"!{own_pod}"},
+        when=_IS_CONTROLLER,
+    )

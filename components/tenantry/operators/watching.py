@@ -1,0 +1,53 @@
+"""`watch`, for operators whose controller serves one namespace, and what such controllers reach."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, WithJsonSchema
+
+from tenantry.objects.network import ports
+from tenantry.spec.names import check_name
+from tenantry.spec.network import Network
+
+
+def _watch(value: Any) -> str | list[str]:
+    if value in ("own", "*"):
+        return str(value)
+    if isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        if "*" in value:
+            raise ValueError('"*" stands alone; write watch: "*"')
+        return [check_name(str(name)) for name in dict.fromkeys(value)]
+    example = value if isinstance(value, str) and value else "shop, shop-db"
+    raise ValueError(f'expected own, "*", or a list of namespaces, such as [{example}]')
+
+
+Watch = Annotated[
+    str | list[str],
+    PlainValidator(_watch),
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"enum": ["own", "*"]},
+                {"type": "array", "items": {"type": "string"}, "minItems": 1},
+            ]
+        }
+    ),
+]
+
+
+def watched(watch: str | list[str], own: str, namespaces: Sequence[str]) -> Sequence[str]:
+    if isinstance(watch, list):
+        return watch
+    return namespaces if watch == "*" else [own]
+
+
+def may_connect(network: Network, port: int) -> bool:
+    """Whether any egress entry opens this TCP port. Hosts cannot be judged offline."""
+    for peer in network.egress.values():
+        if peer.all_ports:
+            return True
+        for entry in ports(peer.ports):
+            first, last = entry["port"], entry.get("endPort") or entry["port"]
+            if entry["protocol"] == "TCP" and first <= port <= last:
+                return True
+    return False
