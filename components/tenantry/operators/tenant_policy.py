@@ -24,7 +24,6 @@ def tenant_policy(
     matched: Sequence[Body],
     rules: Mapping[str, str],
     *,
-    when: str = "",
     made_by: str = "",
     when: str = "",
     variables: Mapping[str, str] | None = None,
@@ -41,7 +40,6 @@ def tenant_policy(
     spec = compact(
         failurePolicy="Fail",
         matchConstraints={**scope, "resourceRules": list(matched)},
-        matchConditions=[{"name": "applies", "expression": when}] if when else None,
         matchConditions=[{"name": "applies", "expression": when}] if when else None,
         variables=[{"name": key, "expression": cel} for key, cel in (variables or {}).items()],
         # `pulumi preview` shows a refusal as Invalid, and hides one as Forbidden.
