@@ -2,12 +2,33 @@
 
 from collections.abc import Mapping
 
+from pydantic import ValidationError
+
 from tenantry.errors import Problem
 from tenantry.fleet.nodes import Node
+from tenantry.spec.base import FileContext, problems_of
 from tenantry.spec.operator import OperatorSpec
 
 
 def read_definitions(
     files: Mapping[str, Node], problems: list[Problem]
 ) -> dict[str, type[OperatorSpec]]:
-    return {}
+    """A faulty one counts as empty, so that its users are not told that it is unknown."""
+    if not files:
+        return {}
+    from tenantry.operators.defined import faults, operator_class
+    from tenantry.spec.definition import Definition, check_operator_name
+
+    operators: dict[str, type[OperatorSpec]] = {}
+    for name, node in files.items():
+        try:
+            check_operator_name(name)
+            definition = Definition.model_validate(node.data(), context=FileContext())
+            found = faults(definition)
+        except ValidationError as error:
+            found = problems_of(error)
+        except ValueError as error:
+            found = [Problem(f"the file's name is the operator's, and {error}")]
+        problems += node.locate(found)
+        operators[name] = operator_class(name, Definition() if found else definition)
+    return operators

@@ -30,7 +30,15 @@ def _https(url: str) -> str:
         raise ValueError("expected one address, as in https://host.example")
     if parts.username or parts.password:
         raise ValueError("must not hold a login; remove what comes before the @")
+    try:
+        port_of(url)
+    except ValueError:
+        raise ValueError("has no valid port; write it as in https://host.example:6443") from None
     return url
+
+
+def port_of(url: str) -> int:
+    return urlsplit(url).port or 443
 
 
 def _remote(url: str) -> str:

@@ -22,13 +22,14 @@ from tenantry.operators.argocd.connections import (
     RemoteCluster,
     Repository,
     cluster_secret,
+    port_of,
 )
 from tenantry.operators.argocd.params import PARAMS
 from tenantry.operators.argocd.parts import GROUP, PARTS, ImageName, PartName
+from tenantry.operators.watching import Watch, may_connect, watched
 from tenantry.spec.base import Map, Spec, invalid
 from tenantry.spec.names import Name, Text
 from tenantry.spec.operator import SharedSettings
-from tenantry.spec.selection import Selection, selected
 from tenantry.spec.tenant import ComputeAmounts
 
 _RELEASE = "v3.5.1"
@@ -103,8 +104,8 @@ class ArgoCdSpec(Operator):
     )
 
     clusters: Map[Name, RemoteCluster] = Field({}, description="The remote clusters it manages.")
-    in_cluster: Selection = Field(
-        [], description="The tenant's namespaces that it may deploy to. Default: none."
+    in_cluster: Watch | None = Field(
+        None, description="The tenant's namespaces that it may deploy to. Default: none."
     )
     repositories: Map[Name, Repository] = Field({}, description="With their credentials.")
     source_repos: list[Text] | None = Field(
@@ -205,6 +206,11 @@ class ArgoCdSpec(Operator):
             yield Problem("has nowhere to deploy; add clusters, or namespaces under inCluster")
         if not site.settings.network.egress:
             yield Problem("may reach no Git host or remote cluster; add them to network.egress")
+        else:
+            for name, cluster in self.clusters.items():
+                if not may_connect(site.settings.network, port := port_of(cluster.server)):
+                    message = f"cannot be reached; open the port {port} in network.egress"
+                    yield Problem(message, ("clusters", name, "server"))
         if any(repo.ssh_key for repo in self.repositories.values()) and not self.known_hosts:
             yield Problem("trusts no SSH host yet; set knownHosts", ("repositories",))
         if site.shared.crds in (None, "upstream") and _minor(self.version) > _minor(_RELEASE):
@@ -213,9 +219,8 @@ class ArgoCdSpec(Operator):
 
     def outputs(self, site: Site) -> Mapping[str, str]:
         return {
-            "url": self.url or f"https://argocd-server.{site.namespace}.svc",
-            "project": access.PROJECT,
-            "installationId": self._id(site),
+            "ARGOCD_URL": self.url or f"https://argocd-server.{site.namespace}.svc",
+            "ARGOCD_INSTALLATION_ID": self._id(site),
         }
 
     def _id(self, site: Site) -> str:
@@ -230,7 +235,7 @@ class ArgoCdSpec(Operator):
         return [name for name in PARTS if optional.get(name, True)]
 
     def _local(self, site: Site) -> list[str]:
-        chosen = selected(self.in_cluster, site.namespace, site.namespaces)
+        chosen = watched(self.in_cluster or [], site.namespace, site.namespaces)
         for name in chosen:
             if name not in site.namespaces:
                 remedy = did_you_mean(name, site.namespaces)
@@ -267,7 +272,6 @@ class ArgoCdSpec(Operator):
             "installationID": self._id(site),
             "application.resourceTrackingMethod": "annotation",
             "cluster.inClusterEnabled": json.dumps(bool(local)),
-            # Argo CD deletes this key if it says "true", whenever the admin's password changes.
             "admin.enabled": None if admin else "false",
             "url": self.url,
             "oidc.config": self.oidc and json.dumps(self.oidc.config()),

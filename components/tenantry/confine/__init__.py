@@ -1,0 +1,1 @@
+"""Turns an operator's install manifest into a definition that runs once for each namespace."""

@@ -1,0 +1,123 @@
+"""Cuts a role's rules down to what a tenant may hold in its own namespace."""
+
+from collections.abc import Iterator, Sequence
+
+from tenantry.objects.kinds import CLUSTER_SCOPED, RBAC
+from tenantry.objects.model import Body
+from tenantry.objects.operator import Crd
+from tenantry.objects.rbac import READ, WRITE
+
+CLUSTER_WIDE = "cluster-scoped, so no RoleBinding grants it"
+_BEYOND = "more than a tenant may hold"
+_WILDCARD = "a wildcard, narrowed to the usual namespaced kinds and the operator's own"
+
+_REVIEWS = {
+    "authentication.k8s.io": "tokenreviews selfsubjectreviews userextras uids",
+    "authorization.k8s.io": "subjectaccessreviews selfsubjectaccessreviews selfsubjectrulesreviews",
+    "certificates.k8s.io": "signers",
+    "policy": "podsecuritypolicies",
+    "": "users groups",
+}
+# What a wildcard stands for, in the groups where it would also cover what tenants must not hold.
+_USUAL = {
+    "": "configmaps endpoints events limitranges persistentvolumeclaims pods pods/exec pods/log "
+    "replicationcontrollers resourcequotas secrets serviceaccounts services",
+    "apps": "controllerrevisions daemonsets deployments deployments/scale replicasets "
+    "statefulsets statefulsets/scale",
+    "autoscaling": "horizontalpodautoscalers",
+    "batch": "cronjobs jobs",
+    "coordination.k8s.io": "leases",
+    "discovery.k8s.io": "endpointslices",
+    "events.k8s.io": "events",
+    "networking.k8s.io": "ingresses networkpolicies",
+    "policy": "poddisruptionbudgets",
+    RBAC: "roles rolebindings",
+}
+# Writing these lifts a tenant's limits, or sends a Service's traffic to another tenant's pods.
+_READ_ONLY = {
+    ("", "resourcequotas"),
+    ("", "limitranges"),
+    ("", "endpoints"),
+    ("discovery.k8s.io", "endpointslices"),
+}
+# On these, `*` would include bind, escalate and impersonate.
+_PLAIN_VERBS = {(RBAC, "roles"), (RBAC, "rolebindings"), ("", "serviceaccounts")}
+
+
+def plural(kind: str) -> str:
+    word = kind.lower()
+    return f"{word[:-1]}ies" if word.endswith("y") else word + ("es" if word[-1] == "s" else "s")
+
+
+class Rights:
+    def __init__(self, crds: Sequence[Crd]) -> None:
+        self.cluster_scoped = {(group, plural(kind)) for group, kind in CLUSTER_SCOPED}
+        self.cluster_scoped |= {(g, name) for g in _REVIEWS for name in _REVIEWS[g].split()}
+        self._known = {group: names.split() for group, names in _USUAL.items()}
+        for crd in crds:
+            if crd.namespaced:
+                below = ("", "/status", "/finalizers", "/scale")
+                self._known.setdefault(crd.group, []).extend(crd.plural + part for part in below)
+            else:
+                self.cluster_scoped.add((crd.group, crd.plural))
+        self._mixed = {"*", *_USUAL, *(group for group, _ in self.cluster_scoped)}
+
+    def confine(self, rule: Body) -> tuple[list[Body], list[tuple[str, Body]]]:
+        """The rules that stay, and those that go, each with the reason."""
+        if rule.get("nonResourceURLs"):
+            return [], [(CLUSTER_WIDE, rule)]
+        kept: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+        lost: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
+        for group in rule.get("apiGroups", ()):
+            for resource in rule.get("resources", ()):
+                meant = [(group, resource)]
+                if group == "*" or (resource.startswith("*") and group in self._mixed):
+                    meant = list(self._expand(group, resource))
+                    reason = _WILDCARD if meant else CLUSTER_WIDE if group != "*" else _BEYOND
+                    lost.setdefault((reason, group, tuple(rule["verbs"])), []).append(resource)
+                for one_group, one in meant:
+                    verbs, reason = self._allowed(one_group, one, rule["verbs"])
+                    if verbs:
+                        kept.setdefault((one_group, verbs), []).append(one)
+                    gone = tuple(verb for verb in rule["verbs"] if verb not in verbs)
+                    if gone and (one_group, one) == (group, resource):
+                        lost.setdefault((reason, group, gone), []).append(one)
+        if not lost:
+            return [rule], []
+
+        def like(group: str, verbs: Sequence[str], resources: list[str]) -> Body:
+            return {**rule, "apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+
+        return (
+            [like(*key, resources) for key, resources in kept.items()],
+            [(reason, like(group, verbs, names)) for (reason, group, verbs), names in lost.items()],
+        )
+
+    def _expand(self, group: str, resource: str) -> Iterator[tuple[str, str]]:
+        for known_group, names in self._known.items():
+            for name in names if group in ("*", known_group) else ():
+                if resource in ("*", name, f"*/{name.partition('/')[2]}"):
+                    yield known_group, name
+
+    def _allowed(self, group: str, resource: str, verbs: list[str]) -> tuple[tuple[str, ...], str]:
+        kind = (group, resource.partition("/")[0])
+        # This includes `namespaces`, where a RoleBinding would let it relabel its own.
+        if kind in self.cluster_scoped:
+            return (), CLUSTER_WIDE
+        if kind not in _READ_ONLY | _PLAIN_VERBS:
+            return tuple(verbs), ""
+        most = (READ if kind in _READ_ONLY else WRITE).split()
+        return tuple(verb for verb in most if verb in verbs or "*" in verbs), _BEYOND
+
+
+def grants(rule: Body, group: str, resource: str, *verbs: str) -> bool:
+    """Whether it allows any of the verbs."""
+    asked = (("apiGroups", [group]), ("resources", [resource]), ("verbs", verbs))
+    return all({"*", *wanted} & set(rule.get(field, ())) for field, wanted in asked)
+
+
+def describe(rule: Body) -> str:
+    names = list(rule.get("nonResourceURLs", ()))
+    for group in rule.get("apiGroups", ()):
+        names += [f"{name}.{group}" if group else name for name in rule.get("resources", ())]
+    return f"{', '.join(rule['verbs'])} on {', '.join(names)}"

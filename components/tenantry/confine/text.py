@@ -1,0 +1,49 @@
+"""Readies upstream's text for a definition, where `${namespace}` has a meaning."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from tenantry.errors import SpecPath, format_path
+from tenantry.objects.kinds import dig
+from tenantry.objects.model import Body
+from tenantry.operators.defined import map_text
+from tenantry.spec.definition import NAMESPACE
+
+_FREE_TEXT = {"args", "command", "env", "data"}
+
+
+def portable(body: Body, homes: Collection[str]) -> tuple[Body, list[str]]:
+    """A copy for any namespace, and where it may still name one of `homes`, upstream's own."""
+    names = "|".join(re.escape(name) for name in sorted(homes) if name) or "(?!)"
+    address = re.compile(rf"(?<=\.)({names})(?=\.svc\b)")
+    flag = re.compile(rf"(--?[-\w]*namespace[-\w]*=)({names})", re.IGNORECASE)
+    mention = re.compile(rf"(?<![-\w/])({names})(?![-\w])")
+    doubts: list[str] = []
+
+    def change(text: str, path: SpecPath) -> str:
+        text = text.replace("${", "$${")
+        if text in homes and text and "namespace" in _label(body, path).lower():
+            return NAMESPACE
+        if match := flag.fullmatch(text):
+            return match[1] + NAMESPACE
+        text = address.sub(lambda _: NAMESPACE, text)
+        if _FREE_TEXT.intersection(path) and mention.search(text):
+            doubts.append(format_path(path))
+        return text
+
+    moved: Body = map_text(body, change)
+    moved["metadata"].pop("namespace", None)
+    return moved, doubts
+
+
+def _label(body: Body, path: SpecPath) -> str:
+    """What says what a value is: its key, its variable's name, or the flag before it."""
+    holder: Any = body
+    for step in path[:-1]:
+        holder = holder[step]
+    last = path[-1]
+    if isinstance(last, int):
+        before = str(holder[last - 1]) if last else ""
+        return before if before.startswith("-") and "=" not in before else ""
+    return str(dig(holder, "name")) if last == "value" else last

@@ -1,0 +1,182 @@
+"""The operator behind a definition in `stacks/operators/`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, get_args
+
+from pydantic import Field
+
+from tenantry.errors import BadInput, Problem, SpecPath, did_you_mean
+from tenantry.objects.crds import defined_kind
+from tenantry.objects.kinds import CLUSTER_SCOPED, CRD, RBAC, pod_template
+from tenantry.objects.manifests import placed
+from tenantry.objects.model import RELEASE, Body, KubeObject, key_of, with_metadata
+from tenantry.objects.operator import Crd, Operator, Site
+from tenantry.operators.watching import Watch, watched
+from tenantry.spec.base import Map
+from tenantry.spec.definition import NAMESPACE, Definition, PodSecurity
+from tenantry.spec.names import Text
+from tenantry.spec.operator import SharedSettings
+from tenantry.spec.secret import SecretField
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:namespace|(?:vars|cluster)\.[^${}\s]*)\}")
+_LEVELS = get_args(PodSecurity)
+
+
+class DefinedOperator(Operator):
+    definition: ClassVar[Definition]
+
+    watch: Watch = Field("own", description="The namespaces that each get a copy.")
+    images: Map[str, Text] = Field({}, description="By container, in place of upstream's.")
+    secrets: Map[str, Map[str, SecretField]] = Field({}, description="By Secret and key.")
+
+    @classmethod
+    def shared_objects(cls, settings: SharedSettings) -> Iterator[KubeObject]:
+        return placed(cls.definition.cluster_roles, (), None, CLUSTER_SCOPED, [])
+
+    @classmethod
+    def crd_objects(cls) -> Sequence[Body]:
+        stamp = {RELEASE: cls.release} if cls.release else None
+        return [with_metadata(body, annotations=stamp) for body in cls.definition.crds]
+
+    def placements(self, own: str, namespaces: Sequence[str]) -> Sequence[str]:
+        return watched(self.watch, own, namespaces)
+
+    def objects(self, site: Site) -> Iterator[KubeObject]:
+        if problems := [*self._bad_images(), *self._bad_secrets()]:
+            raise BadInput(problems)
+
+        def fill(text: str, path: SpecPath) -> str:
+            return _REFERENCE.sub(lambda m: site.namespace if m[0] == NAMESPACE else "${", text)
+
+        # `map_text` copies, so no two namespaces share what is changed below.
+        bodies = map_text(self.definition.objects, fill)
+        for written, obj in zip(
+            self.definition.objects, placed(bodies, (), site.namespace, (), []), strict=True
+        ):
+            for container in containers_of(obj.body):
+                if container["name"] in self.images:
+                    container["image"] = self.images[container["name"]]
+            name = written["metadata"]["name"]
+            if _is_secret(obj.body) and self.secrets.get(name):
+                obj.body["stringData"] = {**obj.body.get("stringData", {}), **self.secrets[name]}
+            yield obj.but(origin=(), editable=title(written) in self.definition.editable)
+
+    def warnings(self, site: Site) -> Iterator[Problem]:
+        needed, enforced = self.definition.pod_security, site.settings.pod_security
+        if _LEVELS.index(needed) > _LEVELS.index(enforced):
+            yield Problem(
+                f"its pods cannot meet Pod Security {enforced} and will be refused; harden them in "
+                f"operators/{self.operator}.yaml, or set podSecurity: {needed} for {site.namespace}"
+            )
+
+    def _bad_images(self) -> Iterator[Problem]:
+        known = {c["name"] for body in self.definition.objects for c in containers_of(body)}
+        for name in sorted(self.images.keys() - known):
+            yield Problem(f"no such container; {did_you_mean(name, known)}", ("images", name))
+
+    def _bad_secrets(self) -> Iterator[Problem]:
+        known = _secret_names(self.definition)
+        for name in sorted(self.secrets.keys() - known):
+            yield Problem(f"no such Secret; {did_you_mean(name, known)}", ("secrets", name))
+        for name, keys in self.definition.secrets.items():
+            for key in keys:
+                if key not in self.secrets.get(name, {}):
+                    yield Problem("is required; write {secret: NAME}", ("secrets", name, key))
+
+
+def operator_class(name: str, source: Definition) -> type[DefinedOperator]:
+    """Not registered, since two fleets in one process may define one name differently."""
+
+    class Defined(DefinedOperator, register=False):
+        operator: ClassVar[str] = name
+        release: ClassVar[str] = source.release
+        crds: ClassVar[tuple[Crd, ...]] = tuple(map(crd_of, source.crds))
+        definition: ClassVar[Definition] = source
+
+    return Defined
+
+
+def faults(definition: Definition) -> list[Problem]:
+    """What an edit can get wrong. The rights that it grants are for the isolation proof."""
+    problems: list[Problem] = []
+    for field, bodies, kind in (
+        ("crds", definition.crds, CRD),
+        ("clusterRoles", definition.cluster_roles, (RBAC, "ClusterRole")),
+    ):
+        for index, body in enumerate(bodies):
+            if key_of(body)[:2] != kind:
+                message = f"expected a {kind[1]}; use an add-on for other cluster-wide objects"
+                problems.append(Problem(message, (field, index, "kind")))
+    if problems:
+        return problems
+    list(placed(definition.cluster_roles, ("clusterRoles",), None, (), problems))
+    crds = map(crd_of, definition.crds)
+    cluster_scoped = CLUSTER_SCOPED | {crd[:2] for crd in crds if not crd.namespaced}
+    for obj in placed(definition.objects, ("objects",), NAMESPACE, (), problems):
+        problems += _object_faults(obj, obj.key[:2] in cluster_scoped)
+
+    def check(text: str, path: SpecPath) -> str:
+        for reference in _REFERENCE.findall(text):
+            if reference not in (NAMESPACE, "$${"):
+                message = f"a definition has no variable but {NAMESPACE}; ${reference} is text"
+                problems.append(Problem(message, path))
+        return text
+
+    map_text(definition.objects, check, ("objects",))
+    titles = set(map(title, definition.objects))
+    for index, name in enumerate(definition.editable):
+        if name not in titles:
+            message = f"is not in objects; {did_you_mean(name, titles)}"
+            problems.append(Problem(message, ("editable", index)))
+    for name in sorted(definition.secrets.keys() - _secret_names(definition)):
+        problems.append(Problem("is not a Secret in objects; add it there", ("secrets", name)))
+    return problems
+
+
+def _object_faults(obj: KubeObject, cluster_scoped: bool) -> Iterator[Problem]:
+    if cluster_scoped:
+        message = f"a {obj.key.kind} is cluster-wide, so no tenant may own one; use an add-on"
+        yield Problem(message, (*obj.origin, "kind"))
+    elif obj.key.namespace != NAMESPACE:
+        message = "each copy goes to its tenant's namespace; remove this"
+        yield Problem(message, (*obj.origin, "metadata", "namespace"))
+    for field in ("data", "stringData") if _is_secret(obj.body) else ():
+        for key, value in obj.body.get(field, {}).items():
+            if value != "":
+                message = "would be shared by all tenants; remove it, and list its key in secrets"
+                yield Problem(message, (*obj.origin, field, key))
+
+
+def crd_of(body: Body) -> Crd:
+    spec = body["spec"]
+    stored = max(spec["versions"], key=lambda version: bool(version.get("storage")))
+    namespaced = spec["scope"] == "Namespaced"
+    return Crd(*defined_kind(body), spec["names"]["plural"], stored["name"], namespaced)
+
+
+def title(body: Body) -> str:
+    return f"{body['kind']}/{body['metadata']['name']}"
+
+
+def containers_of(body: Body) -> list[Body]:
+    template = pod_template(key_of(body), body)
+    pod = template["spec"] if template else {}
+    return [*pod.get("containers", ()), *(pod.get("initContainers") or ())]
+
+
+def map_text(data: Any, change: Callable[[str, SpecPath], str], path: SpecPath = ()) -> Any:
+    """A copy with each text value changed. Keys stay as they are."""
+    if isinstance(data, dict):
+        return {key: map_text(value, change, (*path, key)) for key, value in data.items()}
+    if isinstance(data, list):
+        return [map_text(item, change, (*path, index)) for index, item in enumerate(data)]
+    return change(data, path) if isinstance(data, str) else data
+
+
+def _is_secret(body: Body) -> bool:
+    return key_of(body)[:2] == ("", "Secret")
+
+
+def _secret_names(definition: Definition) -> set[str]:
+    return {body["metadata"]["name"] for body in definition.objects if _is_secret(body)}

@@ -1,0 +1,45 @@
+"""An operator definition: a file in `stacks/operators/`, which `tenantry confine` writes."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from tenantry import catalog
+from tenantry.spec.base import Map, Spec
+from tenantry.spec.names import ObjectName, Text, check_name
+from tenantry.spec.shapes import check_shape
+
+NAMESPACE = "${namespace}"
+"""In `objects`, stands for the namespace of each copy."""
+
+Object = Annotated[dict[str, Any], PlainValidator(check_shape), WithJsonSchema({"type": "object"})]
+PodSecurity = Literal["restricted", "baseline", "privileged"]
+
+
+def check_operator_name(name: str) -> str:
+    if name.replace("-", "").lower() in map(str.lower, catalog.BUILT_IN):
+        raise ValueError(f'"{name}" is a built-in operator; choose another name')
+    return check_name(name)
+
+
+class Unconfined(Spec):
+    """Something of upstream's that a tenant's copy lacks, or that needs a second look."""
+
+    object: Text = Field(description="Its kind and name upstream.")
+    reason: Text = Field(description="What became of it, and why.")
+    removed: Any = Field(None, description="What was taken out. It is never applied.")
+
+
+class Definition(Spec):
+    release: str = Field("", description="Upstream's version. It is stamped on the CRDs.")
+    pod_security: PodSecurity = Field("restricted", description="The level that its pods need.")
+    unconfined: list[Unconfined] = Field([], description="What could not be confined.")
+    secrets: Map[ObjectName, list[Text]] = Field(
+        {}, description="By Secret: the keys that each tenant must fill."
+    )
+    editable: list[Text] = Field(
+        [], description="What the operator writes to at run time, each as KIND/NAME."
+    )
+    objects: list[Object] = Field([], description="Stamped out for each namespace.")
+    cluster_roles: list[Object] = Field([], description="Made once, and bound by `objects`.")
+    crds: list[Object] = Field([], description="Made once.")
