@@ -1,0 +1,98 @@
+"""The stacks folder that a diff starts from: another folder, or a copy of one at a git ref."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tenantry.errors import BadInput, Refusal
+
+_SYMLINK_MODE = b"120000"
+
+
+@contextmanager
+def base_folder(base: str, stacks: Path) -> Iterator[Path | None]:
+    """None where the base has no fleet yet. A folder that holds one beats a ref of its name."""
+    if not base:
+        raise BadInput("--base is empty; give a git ref, such as origin/main, or a folder")
+    stacks = stacks.resolve()
+    for folder in (Path(base), Path(base, stacks.name)):
+        if _holds_fleet(folder):
+            yield folder
+            return
+    try:
+        commit = _commit(base, stacks)
+    except BadInput:
+        if not os.path.isdir(base):  # noqa: PTH112 (a ref may be too long for a path)
+            raise
+        commit = None
+    if commit is None:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="tenantry-base-") as scratch:
+        folder = _export(commit, stacks, Path(scratch))
+        yield folder if _holds_fleet(folder) else None
+
+
+def _holds_fleet(folder: Path) -> bool:
+    return any(folder.glob("clusters.[yY]*[lL]")) if os.path.isdir(folder) else False  # noqa: PTH112
+
+
+def _git(
+    folder: Path, *args: str, stdin: bytes = b"", index: Path | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    env = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    try:
+        return subprocess.run(["git", *args], cwd=folder, env=env, input=stdin, capture_output=True)
+    except FileNotFoundError:
+        raise BadInput("git is not on PATH; install it, or give --base a folder") from None
+
+
+def _commit(ref: str, stacks: Path) -> str:
+    repository = _git(stacks, "rev-parse", "--is-shallow-repository")
+    if repository.returncode:
+        raise BadInput(
+            f"--base {ref}: no such folder, and git cannot look for a ref in {stacks}: "
+            f"{os.fsdecode(repository.stderr).strip()}"
+        )
+    found = _git(stacks, "rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    if not found.returncode:
+        return os.fsdecode(found.stdout).strip()
+    if repository.stdout.strip() == b"true":
+        remedy = (
+            "this clone is shallow, so run `git fetch --unshallow origin "
+            "'+refs/heads/*:refs/remotes/origin/*'`, or give actions/checkout `fetch-depth: 0`"
+        )
+    else:
+        remedy = "run `git fetch`, or choose one from `git branch --all`"
+    raise BadInput(f"--base {ref}: no such folder or git ref; {remedy}")
+
+
+def _export(commit: str, stacks: Path, scratch: Path) -> Path:
+    """Checks out through an index of its own, so the user's index and work tree stay as they are.
+
+    `git archive` would leave out files marked export-ignore.
+    """
+    tree = scratch / "tree"
+    tree.mkdir()
+
+    def git(folder: Path, *args: str, stdin: bytes = b"") -> bytes:
+        settings = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+        done = _git(folder, *settings, *args, stdin=stdin, index=scratch / "index")
+        if done.returncode:
+            raise Refusal(f"git cannot read {commit}: {os.fsdecode(done.stderr).strip()}")
+        return done.stdout
+
+    top = Path(os.fsdecode(git(stacks, "rev-parse", "--show-toplevel").removesuffix(b"\n")))
+    inside = stacks.relative_to(top.resolve())
+    git(top, "read-tree", commit)
+    listing = git(top, "--literal-pathspecs", "ls-files", "--stage", "-z", "--", str(inside))
+    entries = listing.split(b"\0")[:-1]
+    paths = b"".join(entry.partition(b"\t")[2] + b"\0" for entry in entries)
+    # A link may lead anywhere in the repository.
+    has_links = any(entry.startswith(_SYMLINK_MODE) for entry in entries)
+    which = ["--all"] if has_links else ["-z", "--stdin"]
+    git(top, "checkout-index", f"--prefix={tree}/", *which, stdin=paths)
+    return tree / inside

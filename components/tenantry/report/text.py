@@ -1,0 +1,38 @@
+"""A report for a terminal."""
+
+from collections.abc import Iterator
+
+from tenantry.report import words
+from tenantry.report.changes import Report
+
+_COLORS = {"+": 32, "-": 31, "!": 35, "~": 33}
+
+
+def as_text(report: Report, color: bool = False) -> str:
+    def paint(line: str, code: int | None) -> str:
+        return f"\x1b[{code}m{line}\x1b[0m" if color and code else line
+
+    return "".join(f"{paint(line, code)}\n" for line, code in _lines(report))
+
+
+def _lines(report: Report) -> Iterator[tuple[str, int | None]]:
+    """Each with the number of its terminal style."""
+    for heading, notices in (("FAILED", report.failures), ("Warning", report.warnings)):
+        for notice in notices:
+            yield f"{heading} on {words.clusters(notice.clusters)}", 1
+            yield from ((f"  {words.visible(line)}", None) for line in notice.message.split("\n"))
+            yield "", None
+    if report.risks:
+        yield "Risks", 1
+        for risk, clusters, change in report.risks:
+            what = f"{words.subject(change, clusters)}, on " if change else ""
+            yield f"  {words.DANGERS[risk.danger]}: {what}{words.clusters(clusters)}", 31
+            yield f"      {words.visible(risk.message)}", None
+        yield "", None
+    for entry in report.entries:
+        yield f"Changes on {words.clusters(entry.clusters)}", 1
+        for change in entry.changes:
+            for line in words.change_lines(change, entry.clusters):
+                yield f"  {line}", _COLORS.get(line[0])
+        yield "", None
+    yield words.headline(report), 1

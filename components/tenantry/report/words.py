@@ -1,0 +1,117 @@
+"""The wording that the text and Markdown reports share."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from tenantry.checks.crds.findings import count, some
+from tenantry.report.changes import Action, Change, Danger, FieldChange, Report
+
+MAX_NAMES = 6
+MAX_FIELDS = 40
+
+DANGERS = {
+    Danger.DATA_LOSS: "DATA LOSS",
+    Danger.DELETION: "Deletion",
+    Danger.REPLACEMENT: "Replacement",
+    Danger.CLUSTER: "Cluster",
+    Danger.RIGHTS: "New rights",
+    Danger.POLICY: "Weaker policy",
+    Danger.CRD: "CRD change",
+}
+SIGNS = {
+    Action.DELETE: "-",
+    Action.REPLACE: "!",
+    Action.KEEP: "=",
+    Action.UPDATE: "~",
+    Action.CREATE: "+",
+    Action.ADOPT: "+",
+}
+_VERBS = {**{action: action.value for action in Action}, Action.KEEP: "leave in the cluster"}
+# Text that cannot be taken for a number, a boolean, a list or a change of its own.
+_BARE = re.compile(r"(?!(true|false|null|[\d.eE-]+)$)[\w/][\w./:@-]*|<[\w ,.-]+>", re.ASCII)
+
+
+def visible(text: str) -> str:
+    """One line in which escapes, line breaks and direction marks are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def headline(report: Report) -> str:
+    failed = sum(len(notice.clusters) for notice in report.failures)
+    total = count(len(report.changed) + len(report.unchanged) + failed, "cluster")
+    parts = []
+    if failed:
+        parts.append(f"{failed} of {total} FAILED, with changes unknown.")
+    if report.changed:
+        added = f" ({len(report.added)} new)" if report.added else ""
+        verb = "changes" if len(report.changed) == 1 else "change"
+        amounts = [f"{n:,} to {_VERBS[action]}" for action, n in report.counts.items() if n]
+        objects = f": {', '.join(amounts)}" if amounts else ""
+        parts.append(f"{len(report.changed)} of {total} {verb}{added}{objects}.")
+        parts.append(f"{count(len(report.risks), 'risk')}." if report.risks else "No risks found.")
+    elif report.unchanged:
+        parts.append(f"No changes in {count(len(report.unchanged), 'cluster')}.")
+    return " ".join(parts)
+
+
+def clusters(names: Sequence[str]) -> str:
+    listed = visible(some(names, MAX_NAMES))
+    return f"{len(names)} clusters ({listed})" if len(names) > MAX_NAMES else listed
+
+
+def subject(change: Change, among: Sequence[str]) -> str:
+    """The objects that a change is about, such as `Role reader in 2 namespaces (a, b)`."""
+    edit, targets = change
+    places = []
+    for target, names in targets.items():
+        place = target.namespace if len(targets) > 1 and target.namespace else target.key.name
+        if len(targets) == 1:
+            place = target.key.qualified_name
+        if len(names) < len(among):
+            place += f" on {names[0] if len(names) == 1 else count(len(names), 'cluster')}"
+        places.append(place)
+    listed = some(places, MAX_NAMES)
+    if len(places) == 1 or not edit.name:
+        total = f" ({len(places)} in all)" if len(places) > MAX_NAMES else ""
+        return visible(f"{edit.kind} {listed}{total}")
+    if not all(target.namespace for target in targets):
+        return visible(f"{edit.kind} {edit.name} ({listed})")
+    return visible(f"{edit.kind} {edit.name} in {len(places)} namespaces ({listed})")
+
+
+def change_lines(change: Change, among: Sequence[str]) -> Iterator[str]:
+    """Each line starts with a sign or a space, as in a patch."""
+    edit = change.edit
+    note = {Action.KEEP: "left in the cluster", Action.REPLACE: "replaced", Action.ADOPT: "adopted"}
+    suffix = f", {note[edit.action]}" if edit.action in note else ""
+    yield f"{SIGNS[edit.action]} {subject(change, among)}{suffix}"
+    for field in edit.fields[:MAX_FIELDS]:
+        yield from map(visible, _field_lines(field))
+    if hidden := len(edit.fields[MAX_FIELDS:]):
+        yield f"      and {count(hidden, 'more field')}; --format json lists them all"
+
+
+def _field_lines(field: FieldChange) -> Iterator[str]:
+    path, old, new = field
+    texts = ["" if side is None else json.loads(side) for side in (old, new)]
+    if all(isinstance(text, str) for text in texts) and old != new and "\n" in "".join(texts):
+        yield f"{'+' if old is None else '-' if new is None else ' '}     {path}:"
+        if all(text.endswith("\n") for text in texts if text):
+            texts = [text.removesuffix("\n") for text in texts]
+        before, after = (text.split("\n") if text else [] for text in texts)
+        for line in list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]:
+            yield "        ..." if line.startswith("@@") else f"{line[0]}       {line[1:]}"
+    elif old is None or new is None:
+        yield f"{'+' if old is None else '-'}     {path}: {_value(old or new)}"
+    elif old == new:
+        yield f"      {path}: {_value(new)} (its value changes)"
+    else:
+        yield f"      {path}: {_value(old)} -> {_value(new)}"
+
+
+def _value(text: str | None) -> str:
+    return text[1:-1] if text and text[0] == '"' and _BARE.fullmatch(text[1:-1]) else str(text)
