@@ -1,12 +1,15 @@
 """Every check of a rendered cluster that needs no API server.
 
-To print a verdict: `verdict.located(cluster.tree.place_of)`, then `str` of each finding in
-`capped(verdict.findings)`, and the `headline` of each exception.
+To print a verdict, take `verdict.located(cluster.tree.locate)`. Then `str` gives each of
+`capped(verdict.findings)` with its chain and remedy, and an exception's summary has its reason.
 """
 
 from tenantry.checks.isolation.access import prove_access
+from tenantry.checks.isolation.connections import Connections
 from tenantry.checks.isolation.findings import Edge, Finding, Verdict, capped
 from tenantry.checks.isolation.ledger import Ledger
+from tenantry.checks.isolation.manifests import judge_manifests
+from tenantry.checks.isolation.network import Traffic
 from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.objects.cluster import Rendering
 
@@ -14,9 +17,12 @@ __all__ = ["Edge", "Finding", "Verdict", "capped", "judge"]
 
 
 def judge(rendering: Rendering) -> Verdict:
-    tenancy = Tenancy(rendering.spec)
+    spec, objects = rendering.spec, rendering.objects
+    tenancy = Tenancy(spec, objects)
     ledger = Ledger(tenancy)
-    prove_access(rendering.objects, tenancy, ledger, live=False)
+    prove_access(objects, tenancy, ledger, live=False)
+    Connections(Traffic(objects, spec), tenancy, ledger).prove()
+    judge_manifests(rendering, tenancy, ledger)
     for problem in tenancy.unused():
         ledger.warn(problem)
     return ledger.verdict()

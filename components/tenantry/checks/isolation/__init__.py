@@ -4,13 +4,24 @@ from collections.abc import Iterable, Sequence
 
 from tenantry.checks.isolation.access import prove_access
 from tenantry.checks.isolation.authorizer import bound_role, grants_in, is_binding, rules_in
+from tenantry.checks.isolation.connections import Connections
 from tenantry.checks.isolation.findings import Edge, Finding, Verdict, capped
 from tenantry.checks.isolation.ledger import Ledger
+from tenantry.checks.isolation.network import POLICY, Traffic
 from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.objects.model import Body, Key, KubeObject
 from tenantry.spec.cluster import ClusterSpec
 
-__all__ = ["Edge", "Finding", "Verdict", "capped", "judge_access", "live_objects"]
+__all__ = [
+    "Edge",
+    "Finding",
+    "Traffic",
+    "Verdict",
+    "capped",
+    "judge_access",
+    "judge_network",
+    "live_objects",
+]
 
 
 def judge_access(objects: Sequence[KubeObject], spec: ClusterSpec, live: bool = False) -> Verdict:
@@ -19,9 +30,17 @@ def judge_access(objects: Sequence[KubeObject], spec: ClusterSpec, live: bool = 
     `live` says that they are all that a cluster has, its built-in roles included. Namespaces among
     the objects give the Pod Security levels, and CRDs say which resources are cluster-scoped.
     """
-    tenancy = Tenancy(spec)
+    tenancy = Tenancy(spec, objects)
     ledger = Ledger(tenancy)
     prove_access(objects, tenancy, ledger, live)
+    return ledger.verdict()
+
+
+def judge_network(objects: Sequence[KubeObject], spec: ClusterSpec) -> Verdict:
+    """The proof for NetworkPolicies alone, over any policies and Namespaces."""
+    tenancy = Tenancy(spec, ())
+    ledger = Ledger(tenancy)
+    Connections(Traffic(objects, spec), tenancy, ledger).prove()
     return ledger.verdict()
 
 
@@ -51,4 +70,6 @@ def live_objects(bodies: Iterable[Body], rendered: Iterable[KubeObject]) -> list
 def _access(obj: KubeObject) -> object:
     if is_binding(obj.key):
         return [grant[:2] for grant in grants_in(obj)]
+    if obj.key[:2] == POLICY:
+        return obj.body.get("spec")
     return obj.body.get("aggregationRule") or [rule[:5] for rule in rules_in(obj)]

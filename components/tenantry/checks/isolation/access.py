@@ -8,7 +8,6 @@ from tenantry.checks.isolation.authorizer import (
     Grant,
     Subject,
     bound_role,
-    grants_in,
     is_binding,
 )
 from tenantry.checks.isolation.findings import some
@@ -68,7 +67,7 @@ def _judge_names(tenancy: Tenancy, ledger: Ledger) -> None:
             ledger.refuse("platform-admin", tenant, message, chain, remedy, at=step)
     for subject, member in tenancy.people().items():
         if _is_kubernetes(subject):
-            step = Problem(f"{subject} is one of {member.tenant}'s {member.title}", member.path)
+            step = member.step(subject)
             chain = (step, Problem(f"Kubernetes gives {subject} rights of its own"))
             message = f"{member.tenant} counts one of Kubernetes' own identities as a member"
             ledger.refuse("system-identity", member.tenant, message, chain, "remove it", at=step)
@@ -103,15 +102,17 @@ def _judge_outsider(grant: Grant, tenancy: Tenancy, reach: Reach, ledger: Ledger
 
 def _show_exceptions(objects: Iterable[KubeObject], authorizer: Authorizer, ledger: Ledger) -> None:
     """What an operator names as an exception is shown, even where the rule would allow it."""
-    shown = {(e.summary.path, e.reason) for e in ledger.verdict().exceptions}
+    verdict = ledger.verdict()
+    shown = {(exception.summary.path, exception.reason) for exception in verdict.exceptions}
+    refused = {finding.summary.path for finding in verdict.findings}
     for obj in objects:
-        if not obj.exception or (obj.origin, obj.exception) in shown:
+        if not obj.exception or (obj.origin, obj.exception) in shown or obj.origin in refused:
             continue
         message = f"{obj.tenant or 'the platform'} relies on {obj.key}"
         if is_binding(obj.key):
             role = bound_role(obj)
             rights = some([powers.describe(rule) for rule in authorizer.rules(role)], 2)
-            holders = some([str(grant.subject) for grant in grants_in(obj)], 2)
+            holders = obj.tenant or "the platform"
             scope = f"in {obj.key.namespace}" if obj.key.namespace else "cluster-wide"
             message = f"{holders} can {rights or f'use the {role}'} {scope}"
         chain = (Problem(f"an operator makes {obj.key}", obj.origin),)

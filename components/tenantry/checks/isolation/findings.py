@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenantry.errors import Place, Problem, SpecPath, format_path
+from tenantry.errors import Problem, format_path
 
-PlaceOf = Callable[[SpecPath], Place]
-"""As a resolved cluster's `tree.place_of`."""
+Locate = Callable[[Iterable[Problem]], list[Problem]]
+"""As a resolved cluster's `tree.locate`."""
 
 REPEATS = 10
 
@@ -25,15 +25,15 @@ class Finding:
     """Who can do it. Empty if that is anyone, or no one tenant."""
     remedy: str = ""
     reason: str = ""
-    """For an exception: what its declaration says."""
+    """For an exception: what its declaration says. The summary ends with it."""
 
-    def located(self, place_of: PlaceOf) -> "Finding":
-        chain = tuple(_located(step, place_of) for step in self.chain)
-        return replace(self, summary=_located(self.summary, place_of), chain=chain)
+    def located(self, locate: Locate) -> "Finding":
+        chain = tuple(_located(step, locate) for step in self.chain)
+        return replace(self, summary=_located(self.summary, locate), chain=chain)
 
     @property
     def headline(self) -> str:
-        return _line(self.summary) + (f" (reason: {self.reason})" if self.reason else "")
+        return _line(self.summary)
 
     def __str__(self) -> str:
         steps = [f"  {number}. {_line(step)}" for number, step in enumerate(self.chain, 1)]
@@ -81,11 +81,11 @@ class Verdict:
             (*self.edges, *other.edges),
         )
 
-    def located(self, place_of: PlaceOf) -> "Verdict":
+    def located(self, locate: Locate) -> "Verdict":
         return Verdict(
-            [finding.located(place_of) for finding in self.findings],
-            [exception.located(place_of) for exception in self.exceptions],
-            [_located(warning, place_of) for warning in self.warnings],
+            [finding.located(locate) for finding in self.findings],
+            [exception.located(locate) for exception in self.exceptions],
+            [_located(warning, locate) for warning in self.warnings],
             self.edges,
         )
 
@@ -119,11 +119,11 @@ def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _located(problem: Problem, place_of: PlaceOf) -> Problem:
+def _located(problem: Problem, locate: Locate) -> Problem:
     # What Kubernetes or someone else made has no path, and no line is behind it.
-    if problem.place or not problem.path:
+    if not problem.path:
         return problem
-    return problem._replace(place=place_of(problem.path))
+    return locate([problem])[0]
 
 
 def _line(problem: Problem) -> str:

@@ -32,7 +32,7 @@ class Ledger:
     def allow(
         self, kind: str, tenant: str, message: str, chain: Chain, declaration: Declaration
     ) -> None:
-        summary = Problem(message, declaration.path)
+        summary = Problem(f"{message}: {declaration.reason}", declaration.path)
         exception = Finding(summary, chain, kind, tenant, reason=declaration.reason)
         self._exceptions.setdefault(summary, exception)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import Rule
 from tenantry.checks.isolation.findings import some
-from tenantry.objects.kinds import CLUSTER_SCOPED, RBAC
+from tenantry.objects.kinds import BUILT_IN_GROUPS, CLUSTER_SCOPED, RBAC
 
 Resource = tuple[str, str]
 
@@ -32,8 +32,9 @@ def _plural(kind: str) -> str:
     return f"{name[:-1]}ies" if name.endswith("y") else name + ("es" if name[-1] == "s" else "s")
 
 
+# In every built-in group, since a rule with several groups also names pairs that do not exist.
 CLUSTER_RESOURCES = frozenset(
-    {(group, _plural(kind)) for group, kind in CLUSTER_SCOPED}
+    {(group, _plural(kind)) for group in BUILT_IN_GROUPS for _, kind in CLUSTER_SCOPED}
     | {("metrics.k8s.io", "nodes"), *_SELF_REVIEWS, *_REVIEWS}
 )
 
@@ -88,7 +89,19 @@ _REDIRECT = "point a Service at another tenant's pods"
 ENDPOINTS = (
     Way(_REDIRECT, "", "endpoints", _WRITE),
     Way(_REDIRECT, "discovery.k8s.io", "endpointslices", _WRITE),
+    Way(_REDIRECT, "", "pods/status services/status", "update patch"),
 )
+# No admission policy of ours limits what a network plugin's own policies allow.
+PLUGIN_POLICIES = tuple(
+    Way("undo the default deny", group, resource, _WRITE)
+    for group, resource in (
+        ("cilium.io", "ciliumnetworkpolicies"),
+        ("projectcalico.org", "networkpolicies"),
+        ("crd.projectcalico.org", "networkpolicies"),
+        ("crd.antrea.io", "networkpolicies"),
+    )
+)
+_NODE_DATA = (Way("read about other tenants' pods", "", "nodes/stats nodes/metrics", "get"),)
 _TAKEOVER = (
     Way("act as someone else", "", "users groups", "impersonate"),
     Way("write any right into a role", RBAC, "clusterroles", "escalate"),
@@ -96,6 +109,7 @@ _TAKEOVER = (
     *BIND,
     Way("run code in any pod, unseen by admission", "", "nodes/proxy", "get create"),
     Way("read the nodes' files and pods", "", "nodes/log nodes/pods", "get"),
+    Way("copy any container's memory", "", "nodes/checkpoint", "create"),
     Way("mount any node's disk or tenant's volume", "", "persistentvolumes", _WRITE),
     Way("attract or evict other tenants' pods", "", "nodes nodes/status", _ANY_WRITE),
     Way(
@@ -196,6 +210,8 @@ def cluster_wide(
             return "takeover", Power(rule, describe(rule), "change other tenants' objects")
     for rule in writes:
         return "cluster-write", Power(rule, describe(rule), "write")
+    for power in powers(rules, _NODE_DATA):
+        return "cluster-read", power
     for rule in rules:
         if rule.verbs and _resources(rule) - cluster_scoped:
             return "cluster-read", Power(rule, describe(rule), "read other tenants' objects")

@@ -64,15 +64,13 @@ class Reach:
 
     def walk(self) -> None:
         for subject in CATCH_ALL:
-            whom = "every ServiceAccount" if subject.name == ACCOUNTS else "anyone"
-            self._take("", subject, (Problem(f"{subject} stands for {whom}"),))
+            self._take("", subject, (Problem(f"every tenant can act as {subject}"),))
         people = defaultdict(list)
         for subject, member in self._tenancy.people().items():
             people[member.tenant].append((subject, member))
         for name, tenant in self._tenancy.spec.tenants.items():
             for subject, member in people[name]:
-                step = Problem(f"{subject} is one of {name}'s {member.title}", member.path)
-                self._take(name, subject, (step,))
+                self._take(name, subject, (member.step(subject),))
             for namespace in tenant.namespace_names(name):
                 message = f"{name} runs pods in {namespace}, as any ServiceAccount there"
                 step = Problem(message, self._tenancy.namespace_path(namespace))
@@ -145,7 +143,7 @@ class Reach:
         owner = self._tenancy.owner.get(namespace)
         rules = self._roles.in_namespace(grant.role)
         is_known = self._authorizer.knows(grant.role)
-        if (is_known and not rules) or (is_known and _is_public(namespace, rules)):
+        if is_known and (not rules or _is_public(namespace, rules)):
             return
         if not self._is_implied(hold):
             chain = hold.chain
@@ -206,10 +204,10 @@ class Reach:
         if owner is None:
             remedy += self._how_to_borrow(hold)
         else:
-            who = f"tenant: {hold.tenant}" if hold.tenant else guest_entry(grant.subject)
-            is_person = hold.tenant and not grant.subject.namespace
-            if is_person and self._tenancy.membership(grant):
-                kind, who = "shared-member", guest_entry(grant.subject)
+            who = f"tenant: {hold.tenant}" if hold.through else guest_entry(grant.subject)
+            is_member = not (hold.through or self._tenancy.is_open_to_tenants(grant.subject))
+            if is_member and self._tenancy.membership(grant):
+                kind = "shared-member"
                 message = f"{grant.subject} is a member of both {hold.tenant} and {owner}"
                 remedy = "remove it from one, list it under tenantDefaults if it is staff"
             entry = f"{{{who}, role: {self._tenancy.role_name(grant)}, reason: ...}}"

@@ -70,6 +70,8 @@ class Roles:
                 return "escalation", power
         for power in self.opening(role, powers.QUOTA):
             return "quota-write", power
+        for power in self.opening(role, powers.PLUGIN_POLICIES):
+            return "network-policy", power
         return None
 
 

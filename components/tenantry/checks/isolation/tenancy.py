@@ -1,11 +1,19 @@
 """Who and what belongs to which tenant, and what each has declared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tenantry.checks.isolation.authorizer import ACCOUNTS, AUTHENTICATED, Grant, Subject
+from tenantry.checks.isolation.authorizer import (
+    ACCOUNTS,
+    AUTHENTICATED,
+    Grant,
+    Subject,
+    grants_in,
+    is_binding,
+)
 from tenantry.checks.isolation.shapes import is_manifest, path_in
 from tenantry.errors import Problem, SpecPath
+from tenantry.objects.model import KubeObject
 from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.spec.access import Subjects
 from tenantry.spec.cluster import ClusterSpec
@@ -23,9 +31,12 @@ CATCH_ALL = (
 class Member(NamedTuple):
     tenant: str
     title: str
-    """owners, editors or viewers."""
+    """owners, editors or viewers, or the name of an operator's binding."""
     role: str
     path: SpecPath
+
+    def step(self, subject: Subject) -> Problem:
+        return Problem(f"{subject} is one of {self.tenant}'s {self.title}", self.path)
 
 
 class Declaration(NamedTuple):
@@ -43,7 +54,7 @@ def listed(who: Subjects) -> Iterator[tuple[Subject, SpecPath]]:
 
 
 class Tenancy:
-    def __init__(self, spec: ClusterSpec) -> None:
+    def __init__(self, spec: ClusterSpec, objects: Iterable[KubeObject]) -> None:
         self.spec = spec
         self.owner: dict[str, str] = {}
         """Each tenant namespace's tenant."""
@@ -59,7 +70,9 @@ class Tenancy:
                 self.settings[namespace] = tenant.settings_of(namespace)
                 self._read_members(name, namespace)
                 self._read_sharing(name, namespace)
-        self._in_tenant = {(m[0].tenant, subject) for (_, subject), m in self.members.items()}
+        for obj in objects:
+            if is_binding(obj.key) and obj.operator and obj.key.namespace in self.owner:
+                self._read_operators_users(obj)
         trusted = [
             subject for who in (spec.staff, spec.platform_admins) for subject, _ in listed(who)
         ]
@@ -68,20 +81,17 @@ class Tenancy:
     def is_open_to_tenants(self, subject: Subject) -> bool:
         return subject in CATCH_ALL or subject.namespace in self.owner
 
-    def is_member(self, tenant: str, subject: Subject) -> bool:
-        return (tenant, subject) in self._in_tenant
-
     def people(self) -> dict[Subject, Member]:
         """The members to follow, each for one tenant: if possible, one where it is no guest."""
         own: dict[Subject, Member] = {}
         guests: dict[Subject, Member] = {}
-        for (namespace, subject), (member, *_) in self.members.items():
+        for (namespace, subject), members in self.members.items():
             if subject in self.trusted or self.is_open_to_tenants(subject):
                 continue
-            if (namespace, subject, member.role) not in self._declarations:
-                own.setdefault(subject, member)
+            if not any((namespace, subject, m.role) in self._declarations for m in members):
+                own.setdefault(subject, members[0])
             elif not subject.namespace:
-                guests.setdefault(subject, member)
+                guests.setdefault(subject, members[0])
         return own | {subject: m for subject, m in guests.items() if subject not in own}
 
     def namespace_path(self, namespace: str) -> SpecPath:
@@ -101,7 +111,7 @@ class Tenancy:
             return None
         members = self.members.get((grant.namespace, grant.subject), [])
         exact = [member for member in members if binding.key.name.endswith(member.title)]
-        return next(iter(exact or members), None)
+        return exact[-1] if exact else next(iter(members), None)
 
     def role_name(self, grant: Grant) -> str:
         """As a declaration names it. An operator's roles for a member go with the member's own."""
@@ -148,6 +158,16 @@ class Tenancy:
             for subject, _ in listed(members):
                 member = Member(name, title, members.role or built_in, paths[subject])
                 self.members.setdefault((namespace, subject), []).append(member)
+
+    def _read_operators_users(self, binding: KubeObject) -> None:
+        """People whom an operator's settings name, such as Kargo's promoters, are members too."""
+        is_named = binding.origin[-2:-1] != ("operators",)
+        for grant in grants_in(binding) if binding.origin else ():
+            key = (grant.namespace, grant.subject)
+            if not grant.subject.namespace and (is_named or key not in self.members):
+                tenant = self.owner[grant.namespace]
+                member = Member(tenant, binding.key.name, grant.role.name, binding.origin)
+                self.members.setdefault(key, []).append(member)
 
     def _read_sharing(self, name: str, namespace: str) -> None:
         own = self.spec.tenants[name].namespaces.get(namespace)

@@ -1,0 +1,142 @@
+"""The proof for NetworkPolicies: each connection from one tenant to another must be declared."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from tenantry.checks.isolation.findings import some
+from tenantry.checks.isolation.ledger import Chain, Ledger
+from tenantry.checks.isolation.network import ANY_PORT, Opening, Ports, Traffic, common_ports
+from tenantry.checks.isolation.shapes import Selector
+from tenantry.checks.isolation.tenancy import Declaration, Tenancy
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects.tenant import setting_path
+from tenantry.spec.network import Peer
+
+# More tenants than this, on one end of a rule, are taken together and never pair by pair.
+_FEW = 10
+
+Egress = tuple[Selector, tuple[Ports, ...]]
+
+
+class Connections:
+    def __init__(self, traffic: Traffic, tenancy: Tenancy, ledger: Ledger) -> None:
+        self._traffic, self._tenancy, self._ledger = traffic, tenancy, ledger
+        self._owners = cache(self._owners_of)
+        self._senders: dict[Egress, dict[str, Opening]] = defaultdict(dict)
+        for namespace in tenancy.owner:
+            for opening in self._leaving(namespace, "egress"):
+                self._senders[opening.peers, opening.ports].setdefault(namespace, opening)
+        self._narrow: dict[str, list[Egress]] = defaultdict(list)
+        self._wide: list[Egress] = []
+        for egress in self._senders:
+            targets = traffic.selected(egress[0])
+            if len(targets) > _FEW:
+                self._wide.append(egress)
+            else:
+                for target in targets:
+                    self._narrow[target].append(egress)
+        self._admitted = cache(self._admitted_senders)
+        self._used: set[SpecPath] = set()
+
+    def prove(self) -> None:
+        for namespace in self._tenancy.owner:
+            for opening in self._leaving(namespace, "ingress"):
+                self._judge(opening)
+        for namespace, settings in self._tenancy.settings.items():
+            for direction in ("ingress", "egress"):
+                for name, peer in getattr(settings.network, direction).items():
+                    self._review(namespace, direction, name, peer)
+
+    def _leaving(self, namespace: str, direction: str) -> Iterator[Opening]:
+        """The openings whose peers include another tenant."""
+        owner = self._tenancy.owner
+        for opening in self._traffic.openings(namespace, direction):
+            if self._owners(opening.peers) not in ((), (owner[namespace],)):
+                yield opening
+
+    def _owners_of(self, peers: Selector) -> tuple[str, ...]:
+        return tuple({self._tenancy.owner[name] for name in self._traffic.selected(peers)})
+
+    def _admitted_senders(self, egress: Egress, peers: Selector) -> list[tuple[str, Opening]]:
+        """One opening for each tenant, and no more than it takes to know that there are many."""
+        senders = self._senders[egress]
+        found: dict[str, Opening] = {}
+        for namespace in sorted(senders.keys() & self._traffic.selected(peers)):
+            found.setdefault(self._tenancy.owner[namespace], senders[namespace])
+        return list(found.items())[: _FEW + 2]
+
+    def _judge(self, received: Opening) -> None:
+        namespace = received.namespace
+        target = self._tenancy.owner[namespace]
+        sources: dict[str, tuple[Opening, list[Ports]]] = {}
+        for egress in (*self._narrow.get(namespace, ()), *self._wide):
+            admitted = self._admitted(egress, received.peers)
+            if admitted and namespace in self._traffic.selected(egress[0]):
+                ports = common_ports(egress[1], received.ports)
+                for tenant, sent in admitted if ports else ():
+                    if tenant != target:
+                        sources.setdefault(tenant, (sent, ports))
+                        self._used.update((sent.path, received.path))
+        if not sources:
+            return
+
+        declaration = self._declaration(received)
+        names = list(sources)
+        is_many = len(names) > _FEW
+        for source in [""] if is_many else names:
+            self._ledger.connect(source, target, "network", declaration)
+        sent, ports = sources[names[0]]
+        who = f"{names[0]} and many other tenants" if is_many else some(names)
+        on = "any port" if tuple(ports) == ANY_PORT else some(list(map(str, ports)))
+        message = f"{who} can connect to {target}'s pods in {namespace} on {on}"
+        chain: Chain = (
+            _step(sent, "out to", namespace),
+            _step(received, "in from", sent.namespace),
+        )
+        tenant = names[0] if len(names) == 1 else ""
+        if declaration:
+            self._ledger.allow("connection", tenant, message, chain, declaration)
+            return
+        remedy = f"close one end, or declare it with a reason under {target}'s network.ingress"
+        self._ledger.refuse("connection", tenant, message, chain, remedy, at=chain[-1])
+
+    def _declaration(self, received: Opening) -> Declaration | None:
+        policy = received.policy
+        if policy and policy.exception:
+            return Declaration(policy.exception, policy.origin)
+        if policy and not policy.operator and policy.origin[-3:-1] == ("network", "ingress"):
+            ingress = self._tenancy.settings[received.namespace].network.ingress
+            if reason := ingress[str(policy.origin[-1])].reason:
+                return Declaration(reason, policy.origin)
+        return None
+
+    def _review(self, namespace: str, direction: str, name: str, peer: Peer) -> None:
+        """An entry under `network` that carries no connection between tenants."""
+        tenant = self._tenancy.owner[namespace]
+        spec = self._tenancy.spec
+        path = setting_path(tenant, spec.tenants[tenant], namespace, ("network", direction, name))
+        other = peer.tenant or self._tenancy.owner.get(peer.namespace or "")
+        if path in self._used or other == tenant:
+            return
+        if other:
+            opposite = "egress" if direction == "ingress" else "ingress"
+            cause = f"{other} has no matching network.{opposite}"
+            if other not in spec.tenants:
+                cause = f"no tenant {other} runs here"
+            self._ledger.warn(Problem(f"allows no connection, since {cause}", path))
+        elif direction == "ingress" and peer.reason:
+            source = peer.namespace or some(peer.cidrs)
+            ports = some(list(map(str, peer.ports))) or "any port"
+            message = f"{source} can connect to {tenant}'s pods on {ports}"
+            self._ledger.allow("ingress", "", message, (), Declaration(peer.reason, path))
+
+
+def _step(opening: Opening, way: str, peer: str) -> Problem:
+    if opening.policy is None:
+        return Problem(
+            f"no NetworkPolicy for all of {opening.namespace} stops traffic {way} {peer}"
+        )
+    if opening.cidr:
+        peer = f"{opening.cidr}, which may hold the addresses of pods in {peer}"
+    return Problem(f"{opening.policy.key} lets traffic {way} {peer}", opening.path)

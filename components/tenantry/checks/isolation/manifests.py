@@ -1,0 +1,110 @@
+"""Tenants' manifests are applied with the platform's rights, so RBAC does not hold them back."""
+
+from collections.abc import Iterable, Iterator
+
+from tenantry.checks.isolation.ledger import Ledger
+from tenantry.checks.isolation.network import (
+    POLICY,
+    governs,
+    may_be_pods,
+    namespaces_of,
+    peers_in,
+)
+from tenantry.checks.isolation.shapes import Selector, is_manifest, maps, path_in, text, texts
+from tenantry.checks.isolation.tenancy import Tenancy
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects.cluster import Rendering
+from tenantry.objects.kinds import dig, is_crd, is_custom
+from tenantry.objects.model import TENANT, KubeObject
+from tenantry.objects.network import NAMESPACE_NAME
+
+# Network plugins' own policies add to NetworkPolicies, or override them.
+_PLUGIN_GROUPS = (
+    "cilium.io",
+    "projectcalico.org",
+    "crd.projectcalico.org",
+    "crd.antrea.io",
+    "policy.networking.k8s.io",
+)
+
+
+def judge_manifests(rendering: Rendering, tenancy: Tenancy, ledger: Ledger) -> None:
+    known = _known_kinds(rendering)
+    for obj in rendering.objects:
+        if not (obj.tenant and is_manifest(obj)):
+            continue
+        tenant, namespace = obj.tenant, obj.key.namespace
+        written = Problem(f"{obj.key} is one of {tenant}'s manifests", obj.origin)
+        for step in _openings(obj, tenant, tenancy):
+            message = f"{tenant}'s own {obj.key.kind} undoes the default deny in {namespace}"
+            remedy = "keep its peers within the tenant, and name others under `network`"
+            ledger.refuse("network-policy", tenant, message, (written, step), remedy, at=step)
+        for step in _redirections(obj, tenant, tenancy):
+            message = f"{tenant} can point a Service in {namespace} at another tenant's pods"
+            ledger.risk("endpoints", tenant, namespace, message, (written, step), step)
+        if is_custom(obj.key) and obj.key[:2] not in known:
+            known.add(obj.key[:2])
+            message = (
+                f"the fleet has no CRD for {obj.key.kind}.{obj.key.group}, so the proof assumes "
+                "that it is namespaced and acts only there"
+            )
+            ledger.warn(Problem(message, (*obj.origin, "kind")))
+
+
+def _known_kinds(rendering: Rendering) -> set[tuple[str, str]]:
+    known = {crd[:2] for use in rendering.uses for crd in use.operator.crds}
+    for obj in rendering.objects:
+        if is_crd(obj.key):
+            spec = obj.body.get("spec")
+            known.add((text(dig(spec, "group")), text(dig(spec, "names", "kind"))))
+    return known
+
+
+def _openings(obj: KubeObject, tenant: str, tenancy: Tenancy) -> Iterator[Problem]:
+    if obj.key.group in _PLUGIN_GROUPS and obj.key.kind.endswith("Policy"):
+        message = "a network plugin's policy can allow any traffic, and the proof cannot read it"
+        yield Problem(message, path_in(obj, "kind"))
+    if obj.key[:2] != POLICY:
+        return
+    for direction in ("ingress", "egress"):
+        for path, peer, _ in peers_in(obj, direction) if governs(obj, direction) else ():
+            if not _is_within(namespaces_of(peer, obj.key.namespace), tenant, tenancy):
+                way = "ingress from" if direction == "ingress" else "egress to"
+                others = f"namespaces that need not be {tenant}'s" if peer else "anywhere"
+                whom = text(dig(peer, "ipBlock", "cidr")) or others
+                yield Problem(f"it allows {way} {whom}", path)
+
+
+def _is_within(peers: Selector, tenant: str, tenancy: Tenancy) -> bool:
+    """Only these two labels are beyond what another tenant could put on its namespace."""
+    for key, operator, values in peers:
+        owners = map(tenancy.owner.get, values) if key == NAMESPACE_NAME else values
+        if key in (TENANT, NAMESPACE_NAME) and operator == "In" and set(owners) <= {tenant}:
+            return True
+    return False
+
+
+def _redirections(obj: KubeObject, tenant: str, tenancy: Tenancy) -> Iterator[Problem]:
+    """An ingress controller follows these for the tenant, past its NetworkPolicies."""
+    if obj.key[:2] == ("", "Service") and dig(obj.body, "spec", "type") == "ExternalName":
+        host = text(dig(obj.body, "spec", "externalName"))
+        _, namespace, zone, *_ = *host.lower().removesuffix(".").split("."), "", ""
+        is_internal = zone in ("svc", "pod") or (not zone and namespace in tenancy.owner)
+        if is_internal and tenancy.owner.get(namespace) != tenant:
+            message = f"it is another name for {host}, in the namespace {namespace}"
+            yield Problem(message, path_in(obj, "spec", "externalName"))
+    for address, below in _addresses(obj):
+        if may_be_pods(address):
+            yield Problem(f"{address} may be the address of any pod", path_in(obj, *below))
+
+
+def _addresses(obj: KubeObject) -> Iterable[tuple[str, SpecPath]]:
+    if obj.key[:2] == ("", "Endpoints"):
+        for index, subset in maps(obj.body.get("subsets")):
+            for field in ("addresses", "notReadyAddresses"):
+                for position, entry in maps(subset.get(field)):
+                    yield text(entry.get("ip")), ("subsets", index, field, position)
+    elif obj.key[:2] == ("discovery.k8s.io", "EndpointSlice"):
+        for index, endpoint in maps(obj.body.get("endpoints")):
+            for position, address in enumerate(texts(endpoint.get("addresses"))):
+                yield address, ("endpoints", index, "addresses", position)
