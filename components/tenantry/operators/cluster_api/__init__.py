@@ -76,8 +76,7 @@ class ClusterApiSpec(Operator):
     @classmethod
     def conflicts(cls, uses: Sequence[Use]) -> Iterator[Problem]:
         placed = []
-        role_users: dict[str, str] = {}
-        tenant_of = {use.site.namespace: use.site.tenant for use in uses}
+        holders: dict[object, str] = {}
         for operator, site, path in uses:
             if not isinstance(operator, ClusterApiSpec):
                 continue
@@ -85,13 +84,13 @@ class ClusterApiSpec(Operator):
             for name, cluster in operator.clusters.items():
                 owner, at = credentials[cluster.cloud].owner, (*path, "clusters", name)
                 placed.append(names.Placed(site.namespace, name, cluster, owner, at))
-            if (aws := operator.credentials.aws) and aws.role_arn:
-                first = role_users.setdefault(aws.role_arn, site.namespace)
-                if tenant_of[first] != site.tenant:
+            for cloud, credential in credentials.items():
+                first = holders.setdefault(credential.principal, site.tenant)
+                if first != site.tenant:
                     yield Problem(
-                        f"{tenant_of[first]} uses this role too, so each could destroy the "
-                        "other's clusters; give each tenant its own",
-                        (*path, "credentials", "aws", "roleArn"),
+                        f"{first} uses this credential too, so each could destroy the other's "
+                        "clusters; give each tenant its own",
+                        (*path, "credentials", cloud),
                     )
         yield from names.cloud_collisions(placed)
 

@@ -93,8 +93,7 @@ def aws_identities(
             "AccessKeyID": credential.access_key_id,
             "SecretAccessKey": credential.secret_access_key,
         }
-        # The provider adds an owner reference to it. No tenant has rights in that namespace.
-        secret = workloads.secret(provider_namespace, name, keys).but(editable=True)
+        secret = workloads.secret(provider_namespace, name, keys)
         static = resource("AWSClusterStaticIdentity", name, "", {**allowed, "secretRef": name})
         yield secret
         yield static.but(needs=(secret.key,))

@@ -16,12 +16,8 @@ CONTROL_PLANE_POOL = "control-plane"
 
 _AUTOSCALER = f"{CORE}/cluster-api-autoscaler-node-group"
 _EXTERNAL_CLOUD = {"cloud-provider": "external"}
-# Pulumi would delete in the foreground, where the garbage collector takes all of an object's
-# parts at once. Cluster API must take them in its own order, or it leaks servers.
-_TEARDOWN = {
-    "pulumi.com/deletionPropagationPolicy": "background",
-    "pulumi.com/timeoutSeconds": "3600",
-}
+# Draining and deleting servers outlasts the ten minutes that Pulumi would wait.
+_TEARDOWN = {"pulumi.com/timeoutSeconds": "3600"}
 
 
 def annotated(obj: KubeObject, annotations: dict[str, str]) -> KubeObject:
@@ -76,8 +72,7 @@ class ClusterBuilder:
         self, kind: str, name: str, spec: Body, labels: dict[str, str] | None = None
     ) -> KubeObject:
         labels = {**(labels or {}), CLUSTER_NAME: self.name}
-        # The controllers write owners and finalizers to each. Members' roles allow no such write.
-        return resource(kind, name, self.namespace, spec, labels=labels).but(editable=True)
+        return resource(kind, name, self.namespace, spec, labels=labels)
 
     def _template(self, kind: str, pool: str, spec: Body) -> KubeObject:
         """Named by its content, since only a new name makes machines roll."""
@@ -154,7 +149,7 @@ class ClusterBuilder:
             "resources": [{"kind": "ConfigMap", "name": name}],
         }
         delivery = self._resource("ClusterResourceSet", name, spec).but(needs=(source.key,))
-        return [obj.but(editable=True, origin=("remoteCopies",)) for obj in (source, delivery)]
+        return [obj.but(origin=("remoteCopies",)) for obj in (source, delivery)]
 
 
 def _args(values: dict[str, str]) -> list[Body]:

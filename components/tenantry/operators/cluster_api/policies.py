@@ -8,7 +8,6 @@ from tenantry.operators.cluster_api.crds import CONTROL_PLANE, CORE, INFRASTRUCT
 from tenantry.operators.tenant_policy import requests, tenant_policy
 
 _OURS = "clusterApi"
-_WRITES = "CREATE UPDATE"
 
 
 def policies() -> Iterator[KubeObject]:
@@ -24,8 +23,8 @@ def _identities() -> Iterator[KubeObject]:
     return tenant_policy(
         "tenantry-cluster-api-identities",
         [
-            requests(INFRASTRUCTURE, "awsclusters rosanetworks rosaroleconfigs", _WRITES),
-            requests(CONTROL_PLANE, "awsmanagedcontrolplanes rosacontrolplanes", _WRITES),
+            requests(INFRASTRUCTURE, "awsclusters rosanetworks rosaroleconfigs"),
+            requests(CONTROL_PLANE, "awsmanagedcontrolplanes rosacontrolplanes"),
         ],
         {
             "tenants may not use the AWS provider's own credential; set spec.identityRef to the "

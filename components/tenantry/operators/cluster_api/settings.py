@@ -86,6 +86,11 @@ class AwsCredential(Spec):
     def owner(self) -> str | None:
         return self.role_arn.split(":")[4] if self.role_arn else self.account
 
+    @property
+    def principal(self) -> object:
+        """Who acts in the cloud."""
+        return self.role_arn or self.access_key_id
+
 
 class OpenStackCredential(Spec):
     clouds_yaml: SecretField = Field(description="A whole clouds.yaml.")
@@ -97,6 +102,11 @@ class OpenStackCredential(Spec):
     @property
     def owner(self) -> str | None:
         return self.project
+
+    @property
+    def principal(self) -> object:
+        # A tenant can read the whole file, whichever entry it names.
+        return self.clouds_yaml
 
 
 Credential = AwsCredential | OpenStackCredential

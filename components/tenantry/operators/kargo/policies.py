@@ -35,7 +35,7 @@ def policies() -> Iterator[KubeObject]:
     )
     yield from tenant_policy(
         "tenantry-kargo-admin",
-        [requests("", "serviceaccounts", "CREATE UPDATE") | {"resourceNames": ["kargo-admin"]}],
+        [requests("", "serviceaccounts") | {"resourceNames": ["kargo-admin"]}],
         {
             "nobody may log in as kargo-admin, which can delete the Project; list them as owners "
             "in the tenant's file": (

@@ -38,7 +38,6 @@ def project(namespace: str) -> KubeObject:
     # Turning Kargo off updates the Namespace before it deletes the Project, so both carry the mark.
     obj = kube_object(API_VERSION, "Project", namespace, annotations={KEEP_NAMESPACE: "true"})
     return obj.but(
-        editable=True,
         exception=(
             "the shared Kargo can update any Argo CD Application, and only an Application's "
             f"{GROUP}/authorized-stage annotation keeps other Projects' Stages off it"

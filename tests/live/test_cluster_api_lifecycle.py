@@ -1,0 +1,61 @@
+"""A workload cluster's life under the real Pulumi engine. No Cluster API manager runs here."""
+
+from tests.support.clusters import eventually
+from tests.support.fleet import CLUSTERS, refused
+
+EDGE = """
+operators:
+  clusterApi:
+    credentials:
+      aws: {accessKeyId: {secret: id}, secretAccessKey: {secret: key}}
+    clusters:
+      web: {version: v1.34.1, aws: {region: eu-west-1}, workers: {a: {machineType: small}}}
+      old: {version: v1.34.1, aws: {region: eu-west-1}}
+"""
+
+
+def test_roll_protect_keep_and_delete(control_plane, make_project):
+    def names(kind):
+        return sorted(item["metadata"]["name"] for item in control_plane.get(kind))
+
+    def cluster():
+        return control_plane.get("cluster", "web", "edge")["metadata"]
+
+    def finalize(finalizers):
+        patch = f'{{"metadata": {{"finalizers": {finalizers}}}}}'
+        control_plane.kubectl("patch", "cluster/web", "-n", "edge", "--type=merge", "-p", patch)
+
+    control_plane.kubectl("label", "--overwrite", "namespace/kube-system", "tenantry/sandbox=true")
+    project = make_project({"dev": control_plane})
+    project.write("stacks/clusters.yaml", CLUSTERS)
+    project.write("stacks/base.yaml", "operators: {clusterApi: {crds: open}}")
+    project.write("stacks/tenants/edge.yaml", EDGE)
+    project.init_stack("dev", secrets={"id": "AKIA-of-edge", "key": "key-of-edge"})
+    project.up("dev")
+
+    project.write("stacks/tenants/edge.yaml", "{}")
+    assert "Cluster edge/web" in refused(project)
+
+    marked = EDGE.replace("small", "large").replace("old: {", "old: {decommission: keep, ")
+    project.write(
+        "stacks/tenants/edge.yaml", marked.replace("web: {", "web: {decommission: delete, ")
+    )
+    project.up("dev")
+    pool = control_plane.get("machinedeployment", "web-a", "edge")
+    current = pool["spec"]["template"]["spec"]["infrastructureRef"]["name"]
+    templates = [name for name in names("awsmachinetemplates") if name.startswith("web-a-")]
+    assert len(templates) == 2 and current in templates
+
+    # While the Cluster's finalizer stands, its manager needs every part.
+    finalize('["cluster.cluster.x-k8s.io/test"]')
+    project.write("stacks/tenants/edge.yaml", "{}")
+    removal = project.start("up", "--yes", "--skip-preview", "--stack", "dev")
+    eventually(lambda: "deletionTimestamp" in cluster())
+    assert "foregroundDeletion" not in cluster()["finalizers"]
+    assert names("awsclusters") == ["old", "web"] and names("machinedeployments") == ["web-a"]
+    finalize("null")
+    output = removal.communicate(timeout=300)[0]
+    assert removal.returncode == 0, output
+    assert names("clusters") == names("awsclusters") == ["old"] and not names("machinedeployments")
+    assert names("awsclusterstaticidentities") == ["tenantry-edge"]
+    assert control_plane.get("secret", "tenantry-edge", "capa-system")

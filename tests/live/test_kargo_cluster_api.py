@@ -1,0 +1,313 @@
+"""Kargo and Cluster API on a real API server, with upstream's CRDs.
+
+No controller or webhook of theirs runs here. Tests act as one where its rights matter.
+"""
+
+import copy
+
+import pytest
+import yaml
+
+from tenantry.objects import rbac
+from tenantry.objects.kinds import is_custom
+from tenantry.objects.model import DECOMMISSION, kube_object, masked
+from tests.support.clusters import eventually
+from tests.support.fleet import admit_pod, allowed, client_of
+from tests.support.tenant_files import by_name, render
+
+TENANT = """
+owners: {groups: [NAME-owners]}
+editors: {groups: [NAME-editors]}
+viewers: {groups: [NAME-viewers]}
+namespaces:
+  NAME: {}
+  NAME-cd: {}
+  NAME-kargo:
+    operators: {kargo: {promoters: {groups: [NAME-promoters]}, autoPromote: [test]}}
+operators:
+  kargo:
+    controllers:
+      eu: {kubeconfig: {secret: NAME-eu}, argocdNamespace: NAME-cd}
+  clusterApi:
+    credentials:
+      aws: AWS
+      openstack: {cloudsYaml: {secret: NAME-clouds}, caCert: PEM, project: NAME}
+    clusters:
+      NAME-web:
+        version: v1.34.1
+        aws: {region: eu-west-1, internal: true}
+        remoteCopies: true
+        labels: {cni: cilium}
+        workers:
+          plain: {}
+          full: {autoscale: {min: 0, max: 5}, image: ami-1, diskSize: 50, sshKey: ops,
+                 zone: eu-west-1a, nodeLabels: {disk: big}, version: v1.33.5}
+      plain: {version: v1.34.1, openstack: {}, machineType: m1, image: ubuntu}
+      full:
+        version: v1.34.1
+        openstack: {dnsServers: [10.0.0.2], loadBalancer: false,
+                    externalNetwork: 0f8fad5b-d9cb-469f-a165-70867728950e}
+        machineType: m1
+        image: ubuntu
+        workers: {big: {replicas: 0, diskSize: 50, sshKey: ops}}
+"""
+AWS = {
+    "shop": "{roleArn: 'arn:aws:iam::111122223333:role/shop'}",
+    "bank": "{accessKeyId: {secret: a}, secretAccessKey: {secret: b}, account: 444455556666}",
+}
+KARGO, CAPI = "kargo.akuity.io", "cluster.x-k8s.io"
+KARGO_ADMIN = "system:serviceaccount:shop-kargo:kargo-admin"
+ROLES = rbac.rule("rbac.authorization.k8s.io", "roles rolebindings", "*")
+
+
+def member(group):
+    return {"user": "someone", "groups": [group]}
+
+
+def account(namespace, name):
+    return f"system:serviceaccount:{namespace}:{name}"
+
+
+def kargos_own():
+    """What Kargo grants a Project's admin, its API server and its management controller."""
+    admins = [rbac.account("shop-kargo", "kargo-admin"), rbac.account("kargo", "api")]
+    own_project = rbac.rule(KARGO, "projects", "update delete", ["shop-kargo"])
+    everything = [ROLES, rbac.rule(KARGO, "projects", "*"), rbac.rule("", "namespaces", "patch")]
+    yield rbac.role("shop-kargo", "kargo-admin", [ROLES])
+    yield rbac.bind("shop-kargo", "kargo-admin", "kargo-admin", admins, "Role")
+    yield rbac.cluster_role("project-admin", [own_project])
+    yield rbac.bind_cluster_wide("project-admin", "project-admin", admins[:1], "")
+    capi = [rbac.rule(group, "*", "*") for group in (CAPI, f"infrastructure.{CAPI}", "")]
+    for name, rules in (("management", everything), ("capi", capi)):
+        yield rbac.cluster_role(name, rules)
+        yield rbac.bind_cluster_wide(name, name, [rbac.account("system", name)], "")
+
+
+class Api:
+    def __init__(self, cluster, objects):
+        self.client = client_of(cluster)
+        self.objects = objects
+
+    def path(self, body, named=True):
+        meta = body["metadata"]
+        resource = self.client.resources(body["apiVersion"])[body["kind"]]
+        return resource.path(meta.get("namespace", ""), meta["name"] if named else "")
+
+    def attempt(self, method, body, patch=None, user=None, group=None):
+        """A dry run, by default as the cluster's admin. Gives the refusal, or None."""
+        headers = {"Impersonate-User": user or "someone"} if user or group else {}
+        if group:
+            headers["Impersonate-Group"] = group
+        if isinstance(body, str):
+            body = masked(self.objects[body].body)
+        path = self.path(body, named=method != "POST")
+        if method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
+        content = {"POST": body, "PATCH": patch, "DELETE": None}.get(method)
+        if method == "PUT":
+            content = self.client.get(path)
+            content["metadata"] |= patch
+        query = {"dryRun": "All", "fieldValidation": "Strict"}
+        status, answer = self.client.request(method, path, content, query, headers)
+        return answer["message"] if status >= 400 else None
+
+
+@pytest.fixture(scope="module")
+def api(control_plane, upstream, tmp_path_factory):
+    for folder in ("kargo", "cluster-api"):
+        files = [f"--filename={path}" for path in (upstream / folder).glob("*/*.yaml")]
+        control_plane.kubectl("create", *files)
+    control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    control_plane.kubectl("create", "namespace", "capa-system")
+    tenants = {name: TENANT.replace("NAME", name).replace("AWS", AWS[name]) for name in AWS}
+    rendering = render(tmp_path_factory.mktemp("stacks"), **tenants)
+    control_plane.apply(*(masked(obj.body) for obj in (*rendering.objects, *kargos_own())))
+    api = Api(control_plane, by_name(rendering))
+    # Policies take effect a moment after they are stored.
+    eventually(lambda: api.attempt("DELETE", "Cluster shop/plain"), 30)
+    eventually(lambda: allowed(api.client, member("shop-owners"), "create", "pods", "shop"), 30)
+    return api
+
+
+def test_every_custom_resource_passes_strict_validation(api):
+    bodies = [obj.body for obj in api.objects.values() if is_custom(obj.key)]
+    assert len({body["kind"] for body in bodies}) == 13
+    copies = api.objects["ConfigMap shop/shop-web-remote-copies"].body["data"]["copies.yaml"]
+    for body in copy.deepcopy([*bodies, *yaml.safe_load_all(copies)]):
+        body["metadata"]["name"] += "-again"
+        assert api.attempt("POST", body) is None
+    typo = {"spec": {"regoin": "eu-west-1"}}
+    assert "unknown field" in api.attempt("PATCH", "AWSCluster shop/shop-web", typo)
+
+
+def test_the_kargo_controller_is_admitted_and_confined(api):
+    status, answer = admit_pod(
+        api.client, masked(api.objects["Deployment shop/kargo-controller-eu"].body)
+    )
+    assert status == 201, answer
+    controller = account("shop", "kargo-controller-eu")
+    needs = [("argoproj.io", "applications", verb) for verb in ("get", "list", "patch", "watch")]
+    for group, resource, verb in [*needs, ("", "events", "create")]:
+        for namespace in ("shop-cd", "shop", "bank-cd", "bank", ""):
+            may = allowed(api.client, controller, verb, resource, namespace, group)
+            assert may == (namespace == "shop-cd"), (verb, resource, namespace)
+    assert not allowed(api.client, controller, "get", "secrets", "shop-cd")
+
+
+@pytest.mark.parametrize(
+    ("verb", "resource", "roles"),
+    [
+        ("list", "stages", "owners editors promoters viewers"),
+        ("promote", "stages", "owners editors promoters"),
+        ("create", "promotions", "owners editors promoters"),
+        ("patch", "freights/status", "owners editors promoters"),
+        ("update", "stages", "owners editors"),
+        ("create", "warehouses", "owners editors"),
+        ("delete", "projects", ""),
+    ],
+)
+def test_kargo_personas_are_the_same_in_kubectl_and_in_its_ui(api, verb, resource, roles):
+    for role in ("owners", "editors", "promoters", "viewers"):
+        for who in (member(f"shop-{role}"), account("shop-kargo", f"tenantry-kargo-{role}-login")):
+            may = allowed(api.client, who, verb, resource, "shop-kargo", KARGO)
+            assert may == (role in roles), who
+            assert not allowed(api.client, who, verb, resource, "bank-kargo", KARGO)
+
+
+def test_rights_from_kargo_cannot_grow(api):
+    grab = rbac.role("shop-kargo", "more", [rbac.rule("", "namespaces", "update")]).body
+    to_admin = [rbac.account("shop-kargo", "kargo-admin")]
+    binding = rbac.bind("shop-kargo", "more", "kargo-admin", to_admin, "Role").body
+    for body in (grab, binding):
+        for user in (KARGO_ADMIN, account("kargo", "api")):
+            assert "rights that come from Kargo" in api.attempt("POST", body, user=user)
+        assert api.attempt("POST", body, user=account("system", "management")) is None
+    modest = rbac.role("shop-kargo", "modest", [rbac.rule("", "pods", "get")]).body
+    assert api.attempt("POST", modest, group="shop-owners") is None
+
+
+def test_nobody_logs_in_as_kargo_admin(api):
+    def create(name, key):
+        body = kube_object("v1", "ServiceAccount", name, "shop-kargo", annotations={key: "x"}).body
+        return api.attempt("POST", body, group="shop-owners")
+
+    for key in ("claims", "claim.groups"):
+        assert "nobody may log in" in create("kargo-admin", f"rbac.{KARGO}/{key}")
+    assert create("kargo-admin", f"rbac.{KARGO}/managed") is None
+    assert create("ci", f"rbac.{KARGO}/claims") is None
+
+
+def test_only_kargo_itself_writes_the_project_and_its_namespace(api):
+    project, namespace = "Project shop-kargo", "Namespace shop-kargo"
+    management = account("system", "management")
+    assert "only the platform" in api.attempt("DELETE", project, user=KARGO_ADMIN)
+    assert "only the platform" in api.attempt("PUT", project, {"finalizers": ["a/b"]}, KARGO_ADMIN)
+    finalizer = {"metadata": {"finalizers": [f"{KARGO}/finalizer"]}}
+    unkept = {"metadata": {"annotations": {f"{KARGO}/keep-namespace": None}}}
+    for name in (project, namespace):
+        assert api.attempt("PATCH", name, finalizer, management) is None
+        assert "forbidden" in api.attempt("PATCH", name, unkept, group="shop-owners")
+    assert "must keep" in api.attempt("PATCH", project, unkept, management)
+    assert api.attempt("DELETE", project) is None
+
+
+@pytest.mark.parametrize(
+    ("verb", "resource", "roles"),
+    [
+        ("list", "clusters", "owners editors viewers"),
+        ("update", "machinedeployments/scale", "owners editors"),
+        ("delete", "machines", "owners"),
+        ("delete", "clusters", ""),
+        ("create", "clusters", ""),
+        ("patch", "machinedeployments", ""),
+    ],
+)
+def test_cluster_api_personas(api, verb, resource, roles):
+    for role in ("owners", "editors", "viewers"):
+        who = member(f"shop-{role}")
+        assert allowed(api.client, who, verb, resource, "shop", CAPI) == (role in roles), role
+        assert not allowed(api.client, who, verb, resource, "bank", CAPI)
+
+
+def test_an_editor_scales_a_pool(api, control_plane):
+    pool = "machinedeployment/shop-web-full"
+    identity = ("--as=someone", "--as-group=shop-editors")
+    control_plane.kubectl("scale", pool, "--replicas=4", "-n", "shop", *identity)
+    control_plane.apply(api.objects["MachineDeployment shop/shop-web-full"].body)
+    assert control_plane.get(*pool.split("/"), "shop")["spec"]["replicas"] == 4
+
+
+def test_cluster_apis_managers_can_write_what_they_must(api):
+    owner = {"apiVersion": f"{CAPI}/v1beta2", "kind": "Cluster", "name": "shop-web", "uid": "1"}
+    adopted = {"metadata": {"ownerReferences": [owner], "finalizers": [f"{CAPI}/finalizer"]}}
+    endpoint = {"spec": {"controlPlaneEndpoint": {"host": "api.example", "port": 6443}}}
+    for name, patch in (
+        ("Cluster shop/shop-web", endpoint),
+        ("AWSCluster shop/shop-web", adopted | endpoint),
+        ("MachineDeployment shop/shop-web-plain", adopted),
+        ("ConfigMap shop/shop-web-remote-copies", adopted),
+        ("Secret capa-system/tenantry-bank", adopted),
+    ):
+        assert api.attempt("PATCH", name, patch, account("system", "capi")) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "refusal"),
+    [
+        (None, None, "provider's own credential"),
+        ("Controller", "default", "provider's own credential"),
+        ("Static", "tenantry-bank", "belongs to another namespace"),
+        ("Role", "tenantry-shop", None),
+    ],
+)
+def test_an_aws_cluster_uses_only_its_namespaces_identity(api, kind, name, refusal):
+    spec = {"identityRef": {"kind": f"AWSCluster{kind}Identity", "name": name}} if kind else {}
+    version = f"infrastructure.{CAPI}/v1beta2"
+
+    def create(namespace):
+        return api.attempt(
+            "POST", kube_object(version, "AWSCluster", "x", namespace, spec=spec).body
+        )
+
+    patch = {"spec": {"identityRef": spec.get("identityRef")}}
+    for told in (create("shop"), api.attempt("PATCH", "AWSCluster shop/shop-web", patch)):
+        assert refusal in told if refusal else told is None
+    assert create("default") is None
+
+
+def test_even_an_admin_must_mark_a_cluster_before_deleting_it(api, control_plane):
+    for mark, refused in (("keep", True), ("delete", False)):
+        marked = f"{DECOMMISSION}={mark}"
+        control_plane.kubectl("annotate", "--overwrite", "-n", "bank", "cluster/full", marked)
+        told = api.attempt("DELETE", "Cluster bank/full")
+        assert "destroys its machines" in told if refused else told is None
+
+
+def test_a_cluster_stays_in_its_cloud(api):
+    def patches(reference):
+        holder = {"spec": {"infrastructureRef": reference}}
+        yield (
+            "KubeadmControlPlane shop/shop-web-control-plane",
+            {"spec": {"machineTemplate": holder}},
+        )
+        yield "MachineDeployment shop/shop-web-plain", {"spec": {"template": holder}}
+        yield "Cluster shop/shop-web", holder
+
+    for name, patch in patches({"kind": "OpenStackCluster"}):
+        assert "cannot move to another cloud" in api.attempt("PATCH", name, patch)
+    for name, patch in patches({"name": "newer"}):
+        assert api.attempt("PATCH", name, patch) is None
+
+
+def test_a_credential_rotates_but_stays_in_its_account(api):
+    moved = {"metadata": {"annotations": {"tenantry/cloud-account": "other"}}}
+    for name in (
+        "Secret capa-system/tenantry-bank",
+        "Secret shop/tenantry-openstack",
+        "AWSClusterRoleIdentity tenantry-shop",
+        "AWSCluster shop/shop-web",
+    ):
+        assert "cannot move to another account" in api.attempt("PATCH", name, moved)
+    rotated = {"stringData": {"clouds.yaml": "new"}}
+    assert api.attempt("PATCH", "Secret shop/tenantry-openstack", rotated) is None
+    assert api.attempt("DELETE", "Secret shop/tenantry-openstack", group="shop-owners")
