@@ -14,7 +14,7 @@ from tenantry.objects.kinds import is_custom
 from tenantry.objects.model import masked
 from tenantry.objects.operator import Crd
 from tests.support.clusters import eventually
-from tests.support.tenant_files import bodies, render
+from tests.support.located_rendering import bodies, render
 
 SHOP = """
     owners: {groups: [shop-owners]}

@@ -4,7 +4,7 @@ from tenantry.fleet.reader import Fleet
 from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import masked
 from tenantry.operators.flux import FluxSpec
-from tests.support.tenant_files import bodies, refusal, render
+from tests.support.located_rendering import bodies, refusal, render
 
 REPOSITORY = "repository: {url: 'https://git.example/shop'}"
 EGRESS = "network: {egress: {git: {cidrs: [192.0.2.0/24], ports: [443]}}}"

@@ -1,10 +1,11 @@
 import pytest
 
+from tenantry.checks.judge import judge
 from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import masked
 from tenantry.operators.kanister import KanisterSpec
 from tenantry.spec.cluster import ClusterSpec
-from tests.support.tenant_files import bodies, refusal, render
+from tests.support.located_rendering import bodies, refusal, render
 
 LOGIN = "credentials: {id: {secret: s3-id}, key: {secret: s3-key}}"
 
@@ -160,3 +161,10 @@ def test_python_takes_plain_dicts_and_masks_plain_secrets():
     assert "shop/kanister-app-owners" in bodies(rendering, "RoleBinding")
     assert "shop/s3" in bodies(rendering, "Profile")
     assert "hunter2" not in str([masked(obj.body) for obj in rendering.objects])
+
+
+def test_a_persona_of_two_tenants_must_be_staff(tmp_path):
+    tenant = "operators: {kanister: {personas: {infrastructure: {groups: [storage]}}}}"
+    assert judge(render(tmp_path, shop=tenant, bank=tenant)[0]).findings
+    staff = {"base.yaml": "tenantDefaults: {viewers: {groups: [storage]}}"}
+    assert not judge(render(tmp_path, staff, shop=tenant, bank=tenant)[0]).findings

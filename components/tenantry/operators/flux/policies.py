@@ -54,5 +54,5 @@ def _policy(group: str, plural: str, references: list[str]) -> Iterator[KubeObje
         rules[message] = local(f"object.?spec.?{path.replace('.', '.?')}")
     # An object from before the policy must still be able to lose its finalizer.
     changed = "oldObject == null || object.?spec != oldObject.?spec"
-    matched = [requests(group, plural, "CREATE UPDATE")]
+    matched = [requests(group, plural)]
     return tenant_policy(f"tenantry-flux-{plural}", matched, rules, when=changed)

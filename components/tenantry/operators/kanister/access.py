@@ -135,7 +135,7 @@ def _action_sets() -> Iterator[KubeObject]:
         rules[_must_be_local(f"spec.actions[].{field}.*.namespace")] = each(local)
     return tenant_policy(
         "tenantry-kanister-actionsets",
-        [requests(GROUP, "actionsets", "CREATE UPDATE")],
+        [requests(GROUP, "actionsets")],
         rules,
         when=f"!({_IS_CONTROLLER})",
         variables={"actions": "object.?spec.?actions.orValue([])"},
@@ -148,9 +148,7 @@ def _profiles() -> Iterator[KubeObject]:
         secret = f"object.?{holder.replace('.', '.?')}.?secret"
         local = f"!{secret}.hasValue() || {_local(secret)}"
         rules[_must_be_local(f"{holder}.secret.namespace")] = local
-    return tenant_policy(
-        "tenantry-kanister-profiles", [requests(GROUP, "profiles", "CREATE UPDATE")], rules
-    )
+    return tenant_policy("tenantry-kanister-profiles", [requests(GROUP, "profiles")], rules)
 
 
 def _blueprints() -> Iterator[KubeObject]:
@@ -171,7 +169,7 @@ def _blueprints() -> Iterator[KubeObject]:
         f"[object.actions[name].deferPhase].all(p, {phase})))"
     )
     message = "a phase names another namespace in its args or objects; use this Blueprint's own"
-    matches = [requests(GROUP, "blueprints", "CREATE UPDATE")]
+    matches = [requests(GROUP, "blueprints")]
     return tenant_policy("tenantry-kanister-blueprints", matches, {message: rule})
 
 
