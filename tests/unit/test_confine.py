@@ -1,0 +1,371 @@
+import json
+import random
+
+import pytest
+import yaml
+
+from tenantry import ClusterSpec, Crd, KubeObject, Operator, Site, TenantSpec
+from tenantry.checks.judge import judge
+from tenantry.confine.rules import Rights
+from tenantry.errors import BadInput
+from tenantry.objects.cluster import render_cluster
+from tenantry.objects.model import masked
+from tenantry.report.yaml_out import yaml_stream
+from tests.support.confining import WIDGETS, confine, find, grants_of, load_all, render, write_fleet
+
+RBAC = "rbac.authorization.k8s.io"
+HOME = "widget-system"
+USE = "operators: {widgets: {secrets: {widget-license: {key: {secret: license}}}}}"
+ROLE = "tenantry:widgets:widget-operator"
+ACCOUNT = {"kind": "ServiceAccount", "name": "widget-operator", "namespace": HOME}
+
+
+def thing(version, kind, name, namespace=HOME, **fields):
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
+
+
+def binding(kind, name, role_kind, role, subjects=(ACCOUNT,), namespace=HOME):
+    reference = {"apiGroup": RBAC, "kind": role_kind, "name": role}
+    namespace = "" if kind.startswith("Cluster") else namespace
+    return thing(f"{RBAC}/v1", kind, name, namespace, roleRef=reference, subjects=[*subjects])
+
+
+class Bench:
+    """The example manifest, to change and confine for the tenants shop and bank."""
+
+    def __init__(self, directory, capsys):
+        self.stacks = write_fleet(directory / "stacks", shop=USE, bank=USE)
+        self.manifest, self.capsys = directory / "install.yaml", capsys
+        self.file = self.stacks / "operators" / "widgets.yaml"
+        self.bodies = load_all(WIDGETS)
+        self.by_kind = {body["kind"]: body for body in self.bodies}
+        self.pod = self.by_kind["Deployment"]["spec"]["template"]["spec"]
+        self.manager = self.pod["containers"][0]
+
+    def confine(self, *flags, code=0):
+        self.manifest.write_text(yaml_stream(self.bodies))
+        assert confine(self.stacks, self.manifest, "--name=widgets", *flags) == code
+        output = self.capsys.readouterr()
+        return output.out + output.err
+
+    def rendered(self, *flags):
+        self.said = self.confine(*(flags or ["--watch-flag=--namespace"]))
+        rendering = render(self.stacks)
+        verdict = judge(rendering)
+        assert not verdict.findings and not verdict.exceptions
+        return rendering
+
+    def containers(self, *flags):
+        deployment = find(self.rendered(*flags), "Deployment", "widget-operator", "shop")
+        return deployment.body["spec"]["template"]["spec"]["containers"]
+
+    def edit(self, change):
+        definition = yaml.safe_load(self.file.read_text())
+        change(definition)
+        self.file.write_text(yaml_stream([definition]))
+
+
+@pytest.fixture
+def bench(tmp_path, capsys):
+    return Bench(tmp_path, capsys)
+
+
+def test_the_halves(bench):
+    rendering = bench.rendered()
+    ours = [obj for obj in rendering.objects if obj.operator == "widgets"]
+    assert {o.key.kind for o in ours if not o.key.namespace} == {
+        "CustomResourceDefinition",
+        "ClusterRole",
+    }
+    for tenant in ("shop", "bank"):
+        bound = find(rendering, "RoleBinding", "widget-operator", tenant).body
+        assert bound["roleRef"]["name"] == ROLE
+        assert bound["subjects"] == [ACCOUNT | {"namespace": tenant}]
+        pod = find(rendering, "Deployment", "widget-operator", tenant).body["spec"]["template"]
+        assert pod["spec"]["containers"][0]["args"] == [
+            f"--callback=https://widget-operator.{tenant}.svc",
+            f"--namespace={tenant}",
+        ]
+    assert HOME not in json.dumps([masked(obj.body) for obj in ours])
+
+
+def test_what_is_left_out_is_on_screen_and_in_the_file(bench):
+    bench.rendered()
+    listed = yaml.safe_load(bench.file.read_text())["unconfined"]
+    for entry in listed:
+        assert entry["object"] in bench.said and entry["reason"] in bench.said
+    removed = [entry.get("removed") for entry in listed]
+    assert bench.by_kind["ValidatingWebhookConfiguration"] in removed
+    assert {"nonResourceURLs": ["/metrics"], "verbs": ["get"]} in removed
+    assert "patch on namespaces, nodes removed" in bench.said
+    report = json.loads(bench.confine("--watch-flag=namespace", "--force", "--format=json"))
+    assert report["unconfined"] == listed
+
+
+OPEN = {"podSelector": {}, "ingress": [{"from": [{"namespaceSelector": {}}]}]}
+EVERYONE = {"kind": "Group", "name": "system:authenticated"}
+
+
+@pytest.mark.parametrize(
+    ("extra", "reason"),
+    [
+        (thing("scheduling.k8s.io/v1", "PriorityClass", "x", ""), "cluster-scoped"),
+        (thing("apiregistration.k8s.io/v1", "APIService", "x", ""), "cluster-scoped"),
+        (thing("cert-manager.io/v1", "ClusterIssuer", "x", ""), "seems cluster-scoped"),
+        (thing("v1", "ConfigMap", "x", "kube-system"), "for the namespace kube-system"),
+        (thing("v1", "Secret", "x", "other", stringData={"a": "hunter2"}), "namespace other"),
+        (thing("v1", "ResourceQuota", "x"), "limits"),
+        (thing("networking.k8s.io/v1", "NetworkPolicy", "x", spec=OPEN), "would open"),
+        (binding("RoleBinding", "x", "Role", "r", namespace="kube-system"), "kube-system"),
+        (binding("ClusterRoleBinding", "x", "ClusterRole", "system:auth-delegator"), "own"),
+        (binding("ClusterRoleBinding", "x", "ClusterRole", "view", [EVERYONE]), "none of"),
+    ],
+    ids=lambda value: value["kind"] if isinstance(value, dict) else "",
+)
+def test_an_object_that_cannot_be_confined_is_listed(bench, extra, reason):
+    bench.bodies.append(extra)
+    assert not [obj for obj in bench.rendered().objects if obj.key.name == "x"]
+    assert reason in bench.said.partition(f"{extra['kind']}/x\n")[2].splitlines()[0]
+    assert "hunter2" not in bench.said + bench.file.read_text()
+
+
+def test_other_subjects_are_removed_and_both_bindings_of_one_name_stay(bench):
+    bench.by_kind["ClusterRoleBinding"]["subjects"].append(EVERYONE)
+    bench.bodies.append(binding("RoleBinding", "widget-operator", "ClusterRole", "view"))
+    rendering = bench.rendered()
+    assert "Group system:authenticated removed" in bench.said
+    for name, role in (("widget-operator", "view"), ("widget-operator-cluster", ROLE)):
+        bound = find(rendering, "RoleBinding", name, "shop").body
+        assert (bound["roleRef"]["name"], len(bound["subjects"])) == (role, 1)
+
+
+def test_cluster_admin_is_narrowed_to_a_tenants_rights_and_the_operators_kinds(bench):
+    bench.by_kind["ClusterRoleBinding"]["roleRef"]["name"] = "cluster-admin"
+    role = find(bench.rendered(), "ClusterRole", "tenantry:widgets:cluster-admin")
+    held = {grant[:3] for grant in grants_of(role.body["rules"])}
+    assert {("example.com", "widgets/status", "*"), ("apps", "deployments", "*")} < held
+    assert {verb for _, what, verb in held if what == "resourcequotas"} == {"get", "list", "watch"}
+    assert "a wildcard" in bench.said
+
+
+def test_every_right_is_kept_or_listed_and_none_is_added():
+    groups = ["", "apps", RBAC, "example.com", "storage.k8s.io"]
+    resources = "pods nodes/proxy namespaces roles resourcequotas endpoints storageclasses gadgets"
+    verbs = ["get", "list", "update", "delete", "bind", "escalate"]
+    rights, dice = Rights([Crd("example.com", "Gadget", "gadgets", "v1", False)]), random.Random(4)
+    for _ in range(300):
+        rule = {
+            "apiGroups": dice.sample(groups, 2),
+            "resources": dice.sample(resources.split(), 3),
+            "verbs": dice.sample(verbs, 3),
+            **dice.choice([{}, {"resourceNames": ["one"]}]),
+        }
+        kept, lost = rights.confine(rule)
+        stays, goes = grants_of(kept), grants_of(removed for _, removed in lost)
+        assert stays | goes == grants_of([rule]) and not stays & goes
+        assert not {g[:2] for g in stays} & {("", "namespaces"), ("example.com", "gadgets")}
+        assert not {g[:3] for g in stays} & {(RBAC, "roles", "bind"), ("", "endpoints", "update")}
+
+
+def test_aggregation_cannot_widen_the_clusters_roles(bench):
+    labels = {f"{RBAC}/aggregate-to-view": "true"}
+    bench.by_kind["ClusterRole"]["metadata"]["labels"] = labels
+    rule = {"clusterRoleSelectors": [{"matchLabels": labels}]}
+    bench.bodies.append(thing(f"{RBAC}/v1", "ClusterRole", "all", "", aggregationRule=rule))
+    rendering = bench.rendered()
+    part, whole = (find(rendering, "ClusterRole", n) for n in (ROLE, "tenantry:widgets:all"))
+    assert not labels.keys() & part.labels.keys()
+    assert "aggregationRule" not in whole.body and whole.body["rules"] == part.body["rules"]
+    assert "aggregation labels removed" in bench.said and "aggregation replaced" in bench.said
+
+
+def test_without_its_conversion_webhook_a_crd_serves_one_version(bench):
+    spec = bench.by_kind["CustomResourceDefinition"]["spec"]
+    spec["versions"].insert(0, spec["versions"][0] | {"name": "v1beta1", "storage": False})
+    spec["conversion"] = {"strategy": "Webhook"}
+    crd = find(bench.rendered(), "CustomResourceDefinition", "widgets.example.com").body["spec"]
+    assert [v["served"] for v in crd["versions"]] == [False, True] and "conversion" not in crd
+    assert "only v1 is served" in bench.said
+
+
+def test_upstreams_text_stays_text(bench):
+    texts = ["${vars.x}", "${namespace}", "$${namespace}", "$$${HOME} $(A) $", "0420", "no", "1e3"]
+    data = {f"k{index}": text for index, text in enumerate([*texts, "a\n  ${cluster.name}\n"])}
+    bench.bodies.append(thing("v1", "ConfigMap", "script", data=data))
+    bench.by_kind["CustomResourceDefinition"]["metadata"]["annotations"] = data
+    rendering = bench.rendered()
+    script = find(rendering, "ConfigMap", "script", "shop")
+    assert script.body["data"] == data and script.editable
+    assert find(rendering, "CustomResourceDefinition", "widgets.example.com").annotations == data
+
+
+def test_secret_values_come_from_each_tenant(bench):
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": "trial-license"}
+    bench.by_kind["Secret"]["metadata"]["annotations"] = applied
+    secret = find(bench.rendered(), "Secret", "widget-license", "shop")
+    assert "trial-license" not in bench.said + bench.file.read_text()
+    assert masked(secret.body["stringData"]) == {"key": "<secret license>"} and not secret.editable
+    with pytest.raises(BadInput, match=r"shop.yaml:1: .*widget-license.key: is required"):
+        render(write_fleet(bench.stacks, shop="operators: {widgets: {}}"))
+
+
+@pytest.mark.parametrize("old", [["--namespace=all"], ["--namespace", "all"], ["--namespace"], []])
+def test_the_flag_replaces_upstreams_and_skips_sidecars(bench, old):
+    bench.manager["args"] = [*old, "--namespaces-too"]
+    bench.pod["containers"].insert(0, bench.manager | {"name": "proxy", "args": ["-v"]})
+    proxy, manager = bench.containers()
+    assert (proxy["args"], manager["args"]) == (["-v"], ["--namespaces-too", "--namespace=shop"])
+
+
+def test_the_variable_goes_to_the_named_container(bench):
+    old = [{"name": "WATCH", "value": ""}]
+    bench.pod["containers"].append(bench.manager | {"name": "worker", "env": old})
+    manager, worker = bench.containers("--watch-env=WATCH", "--container=worker")
+    assert worker["env"] == [{"name": "WATCH", "value": "shop"}]
+    assert [entry["name"] for entry in manager["env"]] == ["LICENSE"]
+
+
+def test_upstreams_namespace_is_replaced_where_certain_and_listed_elsewhere(bench):
+    bench.manager["args"] = [f"--lease-namespace={HOME}", "--own-namespace", HOME, f"--a={HOME}/b"]
+    bench.manager["env"] = [{"name": "POD_NAMESPACE", "value": HOME}]
+    (manager,) = bench.containers("--watch-env=WATCH")
+    assert manager["args"] == ["--lease-namespace=shop", "--own-namespace", "shop", f"--a={HOME}/b"]
+    assert manager["env"][1]["value"] == "shop"
+    assert "args[3] may name upstream's namespace" in bench.said
+
+
+def test_what_needs_a_second_look_is_listed(bench):
+    assert "may still try to watch everywhere" in bench.confine()
+    bench.manager |= {"command": ["sh", "-c"], "args": ["run"]}
+    bench.pod |= {"hostNetwork": True, "priorityClassName": "system-cluster-critical"}
+    said = bench.confine("--watch-flag=--namespace", "--force")
+    for text in ("runs a script", "privileged: hostNetwork", "system-cluster-critical removed"):
+        assert text in said
+    assert any("podSecurity: privileged" in w.message for w in render(bench.stacks).warnings)
+
+
+def test_a_definition_is_not_overwritten_without_force(bench):
+    bench.confine()
+    first = bench.file.read_text()
+    bench.file.write_text(first + "# mine\n")
+    assert "--force" in bench.confine(code=1) and bench.file.read_text().endswith("# mine\n")
+    bench.confine("--force")
+    assert bench.file.read_text() == first
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--name=../x", "not a valid name"),
+        ("--name=cluster-api", "built-in"),
+        ("--watch-flag=--namespace=x", "no value"),
+        ("--watch-env=A=b", "no value"),
+        ("--container=manager", "give one of them"),
+        ("--watch-env=A --container=manger", 'did you mean "manager"'),
+    ],
+)
+def test_bad_flags_write_nothing(bench, flag, message):
+    assert message in bench.confine(*flag.split(), code=2)
+    assert not bench.file.parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "message"),
+    [
+        ("ClusterRole", {"rules": "all"}, "rules: expected a list"),
+        ("ClusterRoleBinding", {"roleRef": None}, "roleRef: expected a map"),
+        ("Deployment", {"spec": {"template": {"spec": {}}}}, "containers: is required"),
+        ("CustomResourceDefinition", {"apiVersion": "apiextensions.k8s.io/v1beta1"}, "no longer"),
+    ],
+)
+def test_a_bad_manifest_is_refused_with_its_line(bench, kind, change, message):
+    bench.by_kind[kind].update(change)
+    said = bench.confine(code=2)
+    assert message in said and "install.yaml:" in said and not bench.file.exists()
+
+
+def test_no_damage_to_a_manifest_gives_a_traceback(bench):
+    def slots(data):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield data, key
+            if isinstance(value, dict | list):
+                yield from slots(value)
+
+    dice = random.Random(4)
+    for holder, key in dice.sample(list(slots(bench.bodies)), 80):
+        old, holder[key] = holder[key], dice.choice([None, "x", 3, [], {}, ["x"], [{}], {"a": 1}])
+        bench.manifest.write_text(yaml_stream(bench.bodies))
+        assert confine(bench.stacks, bench.manifest, "--watch-flag=n", "--force") in (0, 2)
+        holder[key] = old
+
+
+@pytest.mark.parametrize(
+    ("field", "entry", "message"),
+    [
+        ("objects", binding("ClusterRoleBinding", "x", "ClusterRole", "view"), "cluster-wide"),
+        ("objects", thing("v1", "ConfigMap", "x", "bank"), "its tenant's namespace"),
+        ("objects", thing("v1", "Secret", "x", "", data={"a": "Yg=="}), "shared by all tenants"),
+        ("objects", thing("v1", "ConfigMap", "x", "", data={"a": "${vars.a}"}), "no variable"),
+        ("clusterRoles", binding("ClusterRoleBinding", "x", "ClusterRole", "view"), "expected a"),
+        ("crds", thing("v1", "ConfigMap", "x"), "expected a CustomResourceDefinition"),
+        ("editable", "Secret/widget-licence", 'did you mean "Secret/widget-license"'),
+    ],
+)
+def test_a_bad_edit_is_refused_with_its_line(bench, field, entry, message):
+    bench.confine()
+    bench.edit(lambda definition: definition.setdefault(field, []).append(entry))
+    with pytest.raises(BadInput) as error:
+        render(bench.stacks)
+    (problem,) = error.value.problems
+    assert message in problem.message
+    assert problem.place.file.endswith("widgets.yaml") and problem.place.line > 1
+
+
+def test_the_proof_catches_a_right_that_was_put_back(bench):
+    bench.confine()
+    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["patch"]}
+    bench.edit(lambda definition: definition["clusterRoles"][0]["rules"].append(rule))
+    assert judge(render(bench.stacks)).findings
+
+
+def test_a_tenant_chooses_namespaces_and_images(bench):
+    def shop(settings):
+        text = "namespaces: {a: {}, b: {}}\n" + USE.replace("{secrets", f"{{{settings}, secrets")
+        return render(write_fleet(bench.stacks, shop=text))
+
+    bench.confine()
+    images = {
+        obj.key.namespace: obj.body["spec"]["template"]["spec"]["containers"][0]["image"]
+        for obj in shop("watch: '*', images: {manager: mine}").objects
+        if obj.key.kind == "Deployment"
+    }
+    assert images == {"a": "mine", "b": "mine", "bank": bench.manager["image"]}
+    with pytest.raises(BadInput, match=r"shop.yaml:2: .*bank"):
+        shop("watch: [bank]")
+    with pytest.raises(BadInput, match='did you mean "manager"'):
+        shop("images: {manger: mine}")
+
+
+def test_a_definition_belongs_to_its_own_fleet(bench, tmp_path):
+    bench.rendered()
+    with pytest.raises(BadInput, match="unknown operator"):
+        render(write_fleet(tmp_path / "other", shop=USE))
+
+
+def test_an_operator_in_python_gets_what_ours_do():
+    class Greeter(Operator):
+        operator = "greeter"
+        crds = (Crd("example.com", "Greeting", "greetings", "v1"),)
+        text: str = "hello"
+
+        def objects(self, site: Site):
+            body = thing("v1", "ConfigMap", "greeter", site.namespace, data={"text": self.text})
+            yield KubeObject(body)
+
+    shop = TenantSpec(owners={"groups": ["shop"]}, operators={"greeter": Greeter(text="hi")})
+    rendering = render_cluster(ClusterSpec(name="dev", tenants={"shop": shop}))
+    config = find(rendering, "ConfigMap", "greeter", "shop")
+    assert (config.body["data"], config.tenant) == ({"text": "hi"}, "shop")
+    assert find(rendering, "CustomResourceDefinition", "greetings.example.com")
+    assert find(rendering, "RoleBinding", "tenantry-greeter-owners", "shop")
