@@ -48,4 +48,4 @@ def manifest(kind, name="it", api="v1", **fields):
 
 
 def addon(*objects):
-    return {"base": {"addons": {"extra": {"namespace": "tools", "manifests": list(objects)}}}}
+    return {"base": {"addons": {"extra": {"namespace": "kube-system", "manifests": list(objects)}}}}

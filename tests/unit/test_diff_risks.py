@@ -43,6 +43,13 @@ def assert_found(found, expected):
         (EGRESS % ("192.0.2.0/24", "1-90"), EGRESS % ("192.0.2.0/25", 80), None),
         ("viewers: {users: [a]}", "viewers: {users: [a, b]}", "grants ClusterRole view to User b"),
         ("viewers: {users: [a, b]}", "viewers: {users: [a]}", None),
+        ("limits: {registries: [a.example]}", "", "limits.registries no longer applies"),
+        ("", "limits: {registries: [a.example]}", None),
+        ("limits: {registries: [a.example/x]}", "limits: {registries: [a.example]}", "now allows"),
+        ("limits: {registries: [a.example]}", "limits: {registries: [a.example/x]}", None),
+        ("", "limits: {hostnames: [a.example]}", "limits.hostnames now allows a.example"),
+        ("limits: {hostnames: [a.example]}", "", None),
+        ("limits: {nodeSelector: {pool: a}}", "", "no longer requires pool=a"),
         ("viewers: {users: [a]}", "", "deletion: is deleted"),
     ],
 )
@@ -61,6 +68,12 @@ def test_a_marked_tenant_is_deleted_or_left_as_the_base_said(tmp_path):
     changes = report["entries"][0]["changes"]
     actions = {(o["tenant"], change["action"]) for change in changes for o in change["objects"]}
     assert actions == {("a", "delete"), ("b", "keep")}
+
+
+def test_an_addons_data_stays_unless_it_is_marked(tmp_path):
+    before = addon(manifest("Namespace", "tools"), manifest("PersistentVolumeClaim"))
+    report = diff(tmp_path, before, {"base": None}, "--format", "json").json()
+    assert (report["counts"]["keep"], report["counts"]["delete"], report["risks"]) == (2, 0, [])
 
 
 def test_the_worst_comes_first(tmp_path):

@@ -45,11 +45,12 @@ def run(args: argparse.Namespace) -> int:
     with base_folder(args.base, args.stacks) as folder:
         if folder is None:
             print(f"{args.base} has no fleet, so everything is new.", file=sys.stderr)
-        results = _compare(Fleet(folder) if folder else None, fleet, args.clusters)
-    for result in results:
-        if result.failure and folder:
-            name = str(folder if Path(args.base).is_dir() else f"{args.base}:{folder.name}")
-            result.failure = result.failure.replace(shown(folder), name)
+        results = _compare(folder, fleet, args.clusters)
+    if folder and not folder.exists():
+        # It was a ref's temporary copy, whose path would mean nothing to the reader.
+        for result in results:
+            if result.failure:
+                result.failure = result.failure.replace(shown(folder), f"{args.base}:{folder.name}")
     report = fold(f"tenantry diff --base {args.base}", results)
     show(report, args)
     if report.failures:
@@ -57,7 +58,11 @@ def run(args: argparse.Namespace) -> int:
     return 1 if args.exit_code and report.changed else 0
 
 
-def _compare(base: Fleet | None, fleet: Fleet, wanted: Sequence[str]) -> list[ClusterResult]:
+def _compare(folder: Path | None, fleet: Fleet, wanted: Sequence[str]) -> list[ClusterResult]:
+    try:
+        base = Fleet(folder) if folder else None
+    except BadInput as error:
+        return [_incomparable(name, error) for name in fleet.select(wanted)]
     comparer = Comparer()
 
     def rendered(source: Fleet, name: str) -> tuple[ClusterSpec, Objects]:
@@ -83,14 +88,17 @@ def _compare(base: Fleet | None, fleet: Fleet, wanted: Sequence[str]) -> list[Cl
         try:
             old_spec, old_objects = rendered(base, name)
         except BadInput as error:
-            failure = f"The base is not valid, so there is nothing to compare with:\n{error}"
-            results.append(ClusterResult(name, failure=failure))
+            results.append(_incomparable(name, error))
             continue
         edits = comparer.edits(old_objects, objects)
         results.append(ClusterResult(name, edits, list(retargeted(old_spec, spec))))
     if problems:
         raise BadInput(problems)
     return results
+
+
+def _incomparable(name: str, error: BadInput) -> ClusterResult:
+    return ClusterResult(name, failure=f"The base is not valid, so it cannot be compared:\n{error}")
 
 
 def _selected(base: Fleet | None, fleet: Fleet, wanted: Sequence[str]) -> list[str]:

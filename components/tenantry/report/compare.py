@@ -31,11 +31,15 @@ class Comparer:
     def edits(self, old: Objects, new: Objects) -> list[tuple[Edit, Target]]:
         if len(self._edits) > _MAX_REMEMBERED:
             self._edits.clear()
+        doomed = {
+            key.name
+            for key in old.keys() - new.keys()
+            if key == namespace_key(key.name) and not edits.stays_in_cluster(key, old[key].body)
+        }
         found = []
         for key, obj in (old | new).items():
             before, after = old.get(key), new.get(key)
-            home = namespace_key(key.namespace) if after is None else None
-            with_namespace = home in old and home not in new
+            with_namespace = key.namespace in doomed
             pair = (id(before), id(after), with_namespace)
             if pair not in self._edits:
                 self._edits[pair] = _edit(obj, before, after, with_namespace), before, after

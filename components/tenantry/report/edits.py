@@ -9,6 +9,7 @@ from tenantry.objects.kinds import RBAC, dig, holds_data, is_crd
 from tenantry.objects.model import DECOMMISSION, RELEASE, TENANT, Body, Key
 from tenantry.report.changes import Action, Danger, Edit, Risk
 from tenantry.report.fields import Difference, contents
+from tenantry.report.limits import wider_limits
 from tenantry.report.policies import lifted, weakenings
 from tenantry.report.rights import new_rights
 
@@ -63,7 +64,10 @@ def removed(key: Key, old: Body, stays: bool, with_namespace: bool) -> Edit:
 
 
 def stays_in_cluster(key: Key, body: Body) -> bool:
-    return is_crd(key) or _mark(body) == "keep"
+    """As resources/protection.py decides it: an add-on's data is kept unless it is marked."""
+    is_platforms = not dig(body, "metadata", "labels", TENANT)
+    unmarked_data = is_platforms and holds_data(key) and not _mark(body)
+    return is_crd(key) or _mark(body) == "keep" or unmarked_data
 
 
 def _edit(action: Action, key: Key, changed: Iterable[Difference], risks: Iterable[Risk]) -> Edit:
@@ -80,13 +84,15 @@ def _mark(body: Body) -> object:
 def _refusal(old: Body) -> str:
     if _mark(old) == "delete":
         return ""
-    return "; the deploy will refuse this until `decommission: delete` has been deployed first"
+    return "; the deploy will refuse, as no `decommission` mark was deployed first"
 
 
 def _looser(key: Key, old: Body | None, new: Body) -> Iterator[Risk]:
     if key.group == RBAC:
         yield from (Risk(Danger.RIGHTS, text) for text in new_rights(key, old, new))
     yield from (Risk(Danger.POLICY, text) for text in weakenings(key, old, new))
+    if key[:2] == _NAMESPACE:
+        yield from (Risk(Danger.POLICY, text) for text in wider_limits(old, new))
 
 
 def _crd_changes(old: Body, new: Body) -> Iterator[str]:

@@ -45,7 +45,9 @@ def read_preview(cluster: str, exit_code: int, stdout: str, stderr: str) -> Clus
     steps = digest.get("steps") or []
     result.is_new = any(s["op"] == "create" and _type(s) == "pulumi:pulumi:Stack" for s in steps)
     steps = [step for step in steps if _is_change(step)]
-    deleted = {_key(step) for step in steps if step["op"] == "delete"}
+    deleted = {
+        _key(s) for s in steps if s["op"] == "delete" and not _state(s).get("retainOnDelete")
+    }
     for step in steps:
         key = _key(step)
         edit = _edit(step, key, namespace_key(key.namespace) in deleted)

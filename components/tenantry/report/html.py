@@ -1,0 +1,77 @@
+"""One HTML page about a fleet, which loads nothing from elsewhere."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import NamedTuple
+
+import jinja2
+
+from tenantry.checks.crds.findings import count
+from tenantry.checks.judge import Edge
+from tenantry.report import overview
+from tenantry.report.overview import ClusterFacts
+from tenantry.report.words import visible
+
+_ROW = 38
+_TOP = 44
+_HUES = 8
+
+
+class Picture(NamedTuple):
+    """Who reaches on the left, and whom on the right: it grows only downwards."""
+
+    height: int
+    sources: dict[str, int]
+    targets: dict[str, int]
+
+
+def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
+    files = resources.files(__package__) / "page"
+    style, script = ((files / name).read_text("utf-8") for name in ("style.css", "filter.js"))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"counted": count, "visible": visible}
+    tenants, edges = overview.tenant_names(clusters), overview.edges(clusters)
+    connected = {name for edge in edges for name in (edge.source, edge.target)}
+    uses = {(o, t) for c in clusters for t, cell in c.cells.items() for o in cell.operators}
+    operators = Counter(operator for operator, _ in sorted(uses))
+    return environment.from_string((files / "page.html").read_text("utf-8")).render(
+        title=title,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        clusters=clusters,
+        tenants=tenants,
+        operators=operators,
+        hues={name: index % _HUES for index, name in enumerate(operators)},
+        columns=overview.columns(clusters),
+        variations=overview.variations(clusters),
+        edges=edges,
+        picture=_picture(edges),
+        targets_of=overview.grouped((edge.source, edge.target) for edge in edges),
+        sources_of=overview.grouped((edge.target, edge.source) for edge in edges),
+        alone=[name for name in tenants if name not in connected],
+        findings=overview.grouped((str(f), c.name) for c in clusters for f in c.verdict.findings),
+        exceptions=overview.grouped(
+            (each.summary._replace(path=()), c.name)
+            for c in clusters
+            for each in c.verdict.exceptions
+        ),
+    )
+
+
+def _picture(edges: Iterable[Edge]) -> Picture:
+    # In order of their targets, so that few lines cross.
+    ordered = sorted(edges, key=lambda edge: (edge.target, edge.source))
+    sources = list(dict.fromkeys(edge.source for edge in ordered))
+    targets = list(dict.fromkeys(edge.target for edge in ordered))
+    span = _ROW * max(len(sources), len(targets))
+
+    def spread(names: list[str]) -> dict[str, int]:
+        return {name: _TOP + span * (2 * n + 1) // (2 * len(names)) for n, name in enumerate(names)}
+
+    return Picture(_TOP + span + 8, spread(sources), spread(targets))

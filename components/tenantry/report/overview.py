@@ -1,0 +1,187 @@
+"""What the HTML page says about a fleet. Clusters and tenants that are alike are told once."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from tenantry.checks.judge import Edge, Verdict
+from tenantry.objects.cluster import Rendering
+from tenantry.objects.namespace import members_of, quota_of
+from tenantry.objects.rbac import subjects
+from tenantry.objects.shared import crd_source
+from tenantry.spec.base import Spec
+from tenantry.spec.operator import OperatorSpec
+from tenantry.spec.tenant import TenantSpec
+
+K = TypeVar("K", bound=Hashable)
+Settings = dict[str, str]
+
+_LEVELS = ("restricted", "baseline", "privileged")
+_NOT_SETTINGS = {"owners", "editors", "viewers", "quota", "manifests", "namespaces", "runs_on"}
+
+
+class Cell(NamedTuple):
+    """One tenant on one cluster."""
+
+    namespaces: tuple[str, ...]
+    operators: tuple[str, ...]
+    pod_security: str
+    """The weakest level of its namespaces."""
+
+
+@dataclass
+class ClusterFacts:
+    name: str
+    context: str
+    profiles: Sequence[str]
+    objects: int
+    cells: dict[str, Cell]
+    settings: Settings
+    tenant_settings: dict[str, Settings]
+    verdict: Verdict
+
+
+@dataclass
+class Column:
+    """Clusters with the same profiles, tenants and operators."""
+
+    first: ClusterFacts
+    members: list[ClusterFacts] = field(default_factory=list)
+
+
+class Variation(NamedTuple):
+    """A setting that differs, with the clusters that have each value."""
+
+    setting: str
+    tenants: Sequence[str]
+    values: Mapping[str, Sequence[str]]
+
+
+class Surveyor:
+    def __init__(self) -> None:
+        self._settings: dict[tuple[str, int], tuple[Settings, TenantSpec]] = {}
+
+    def facts(
+        self, rendering: Rendering, profiles: Sequence[str], verdict: Verdict
+    ) -> ClusterFacts:
+        spec = rendering.spec
+        operators: dict[str, set[str]] = {}
+        for use in rendering.uses:
+            operators.setdefault(use.site.tenant, set()).add(use.operator.operator)
+        cells, tenant_settings = {}, {}
+        for name, tenant in spec.tenants.items():
+            namespaces = tenant.namespace_names(name)
+            level = max((tenant.settings_of(n).pod_security for n in namespaces), key=_LEVELS.index)
+            cells[name] = Cell(tuple(namespaces), tuple(sorted(operators.get(name, ()))), level)
+            if (name, id(tenant)) not in self._settings:
+                self._settings[name, id(tenant)] = _tenant_settings(tenant), tenant
+            tenant_settings[name] = self._settings[name, id(tenant)][0]
+        context = spec.context or str(spec.kubeconfig)
+        settings, count = _cluster_settings(rendering), len(rendering.objects)
+        return ClusterFacts(
+            spec.name, context, profiles, count, cells, settings, tenant_settings, verdict
+        )
+
+
+def _cluster_settings(rendering: Rendering) -> Settings:
+    spec = rendering.spec
+    settings = {f"addons.{name}": "on" for name in spec.addons}
+    for name in sorted({use.operator.operator for use in rendering.uses}):
+        uses = [use for use in rendering.uses if use.operator.operator == name]
+        source = crd_source(uses[0].site.shared, uses)
+        settings[f"operators.{name}.crds"] = source if isinstance(source, str) else "own files"
+    _flatten(spec.api_server, "apiServer", settings)
+    _flatten(spec.platform_admins, "platformAdmins", settings)
+    _flatten(spec.decommission, "decommission", settings)
+    return settings
+
+
+def _tenant_settings(tenant: TenantSpec) -> Settings:
+    """A namespace's are listed only where they are not its tenant's."""
+    settings: Settings = {}
+    for namespace in ("", *tenant.namespaces):
+        spec, found = tenant.settings_of(namespace), {}
+        for key, value in quota_of(spec).items():
+            found[f"quota.{key}"] = value
+        for role, members in members_of(spec).items():
+            names = ", ".join(subject["name"] for subject in subjects(members))
+            found[role] = f"{names} (as {members.role})" if members.role else names
+        own = tenant.namespaces[namespace] if namespace else tenant
+        _flatten([body["metadata"]["name"] for body in own.manifests], "manifests", found)
+        for name, info in type(own).model_fields.items():
+            if name not in _NOT_SETTINGS:
+                holder = own if name == "operators" else spec
+                _flatten(getattr(holder, name), info.alias or name, found)
+        prefix = f"namespaces.{namespace}." if namespace else ""
+        settings |= {prefix + k: v for k, v in found.items() if settings.get(k) != v}
+    _flatten(list(tenant.namespaces), "namespaces", settings)
+    return settings
+
+
+def _flatten(value: object, path: str, found: Settings) -> None:
+    if isinstance(value, Spec):
+        if isinstance(value, OperatorSpec):
+            found[path] = "on"
+        for name, info in type(value).model_fields.items():
+            _flatten(getattr(value, name), f"{path}.{info.alias or name}", found)
+    elif isinstance(value, dict):
+        # An inline manifest may hold anything, and its name is enough here.
+        for key, item in value.items() if "apiVersion" not in value else ():
+            _flatten(item, f"{path}.{key}", found)
+    elif isinstance(value, list | tuple) and any(isinstance(v, Spec | dict) for v in value):
+        for index, item in enumerate(value):
+            _flatten(item, f"{path}[{index}]", found)
+    elif isinstance(value, list | tuple):
+        if value:
+            found[path] = ", ".join(map(str, value))
+    elif value is not None:
+        found[path] = str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def columns(clusters: Iterable[ClusterFacts]) -> list[Column]:
+    found: dict[object, Column] = {}
+    for cluster in clusters:
+        key = (tuple(cluster.profiles), tuple(cluster.cells.items()))
+        found.setdefault(key, Column(cluster)).members.append(cluster)
+    return list(found.values())
+
+
+def variations(clusters: Sequence[ClusterFacts]) -> list[Variation]:
+    found = [
+        Variation(setting, (), values)
+        for setting, values in _differing({c.name: c.settings for c in clusters}).items()
+    ]
+    alike: dict[object, tuple[str, list[str], dict[str, list[str]]]] = {}
+    for tenant in tenant_names(clusters):
+        where = {c.name: c.tenant_settings[tenant] for c in clusters if tenant in c.cells}
+        for setting, values in _differing(where).items():
+            key = (setting, tuple((value, tuple(names)) for value, names in values.items()))
+            alike.setdefault(key, (setting, [], values))[1].append(tenant)
+    rows = sorted(alike.values(), key=lambda row: (-len(row[1]), row[0]))
+    return found + [Variation(*row) for row in rows]
+
+
+def _differing(by_cluster: Mapping[str, Settings]) -> dict[str, dict[str, list[str]]]:
+    distinct = list({id(settings): settings for settings in by_cluster.values()}.values())
+    found = {}
+    for setting in sorted(set[str]().union(*distinct)):
+        if len({settings.get(setting) for settings in distinct}) > 1:
+            found[setting] = grouped((s.get(setting, ""), c) for c, s in by_cluster.items())
+    return found
+
+
+def tenant_names(clusters: Iterable[ClusterFacts]) -> list[str]:
+    return sorted(set[str]().union(*(cluster.cells for cluster in clusters)))
+
+
+def edges(clusters: Iterable[ClusterFacts]) -> dict[Edge, list[str]]:
+    """Undeclared ones first."""
+    found = grouped((edge, c.name) for c in clusters for edge in dict.fromkeys(c.verdict.edges))
+    return dict(sorted(found.items(), key=lambda e: (e[0].declared, e[0].source, e[0].target)))
+
+
+def grouped(pairs: Iterable[tuple[K, str]]) -> dict[K, list[str]]:
+    found: dict[K, list[str]] = {}
+    for key, name in pairs:
+        found.setdefault(key, []).append(name)
+    return found
