@@ -47,6 +47,8 @@ class Toolchain(NamedTuple):
             "PULUMI_HOME": str(directory / "home"),
             "PULUMI_BACKEND_URL": (directory / "state").as_uri(),
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            # The language host runs `pip list`, which would ask the package index for a newer pip.
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             **({"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"} if self._is_built else {}),
         }
 
