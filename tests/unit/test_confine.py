@@ -50,7 +50,7 @@ class Bench:
         return output.out + output.err
 
     def rendered(self, *flags):
-        self.said = self.confine(*(flags or ["--watch-flag=--namespace"]))
+        self.said = self.confine(*(flags or ["--watch-flag", "--namespace"]))
         rendering = render(self.stacks)
         verdict = judge(rendering)
         assert not verdict.findings and not verdict.exceptions
@@ -243,6 +243,11 @@ def test_what_needs_a_second_look_is_listed(bench):
     for text in ("runs a script", "privileged: hostNetwork", "system-cluster-critical removed"):
         assert text in said
     assert any("podSecurity: privileged" in w.message for w in render(bench.stacks).warnings)
+
+
+def test_a_url_is_not_fetched(bench):
+    assert confine(bench.stacks, "https://127.0.0.1/install.yaml") == 2
+    assert "save the manifest" in bench.capsys.readouterr().err
 
 
 def test_a_definition_is_not_overwritten_without_force(bench):

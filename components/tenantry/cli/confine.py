@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("manifests", type=Path, nargs="+", metavar="MANIFEST", help="files or folders, CRDs too")
     add("--name", help="the operator's key in tenants' files (default: the first file's name)")
-    add("--watch-flag", metavar="FLAG", help="names its namespace, as in --watch-flag=--namespace")
+    add("--watch-flag", metavar="FLAG", help="a flag that names its namespace, such as --namespace")
     add("--watch-env", metavar="NAME", help="a variable that does, such as WATCH_NAMESPACE")
     add(
         "--container",
@@ -42,6 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--release", default="", metavar="VERSION", help="upstream's version, stamped on the CRDs")
     add("--force", action="store_true", help="replace the definition, and any edits to it")
     add("--format", choices=("text", "json"), default="text")
+    _accept_dashed_value(parser, "--watch-flag")
+
+
+def _accept_dashed_value(parser: argparse.ArgumentParser, option: str) -> None:
+    """argparse would take the value in `--watch-flag --namespace` for an option of ours."""
+    parse = parser.parse_known_args
+
+    def joined(args: Sequence[str], namespace: Any = None) -> Any:
+        words = list(args)
+        if option in words[:-1]:
+            at = words.index(option)
+            words[at : at + 2] = ["=".join(words[at : at + 2])]
+        return parse(words, namespace)
+
+    parser.parse_known_args = joined  # type: ignore[assignment]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -80,7 +96,7 @@ def _name(args: argparse.Namespace) -> str:
 def _watch(args: argparse.Namespace) -> Watch:
     flag, variable = args.watch_flag, args.watch_env
     if flag is not None and not re.fullmatch(r"-{0,2}\w[-\w.]*", flag, re.ASCII):
-        raise BadInput("--watch-flag: give the flag with no value, as in --watch-flag=--namespace")
+        raise BadInput("--watch-flag: give the flag with no value, as in --namespace")
     if variable is not None and not re.fullmatch(r"[A-Za-z_][-\w.]*", variable, re.ASCII):
         raise BadInput("--watch-env: give the name with no value, as in WATCH_NAMESPACE")
     if args.container and not (flag or variable):
@@ -102,6 +118,8 @@ def _target(stacks: Path, name: str, force: bool) -> Path:
 
 
 def _read(paths: Sequence[Path]) -> list[Body]:
+    if any(path.parts[:1] in (("http:",), ("https:",)) for path in paths):
+        raise BadInput("confine downloads nothing; save the manifest, and give its path")
     nodes = [node for path in paths for node in read_object_nodes(path)]
     found: dict[Key, tuple[Body, Place]] = {}
     problems: list[Problem] = []
