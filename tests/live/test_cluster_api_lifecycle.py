@@ -50,7 +50,8 @@ def test_roll_protect_keep_and_delete(control_plane, make_project):
     finalize('["cluster.cluster.x-k8s.io/test"]')
     project.write("stacks/tenants/edge.yaml", "{}")
     removal = project.start("up", "--yes", "--skip-preview", "--stack", "dev")
-    eventually(lambda: "deletionTimestamp" in cluster())
+    eventually(lambda: removal.poll() is not None or "deletionTimestamp" in cluster())
+    assert removal.returncode is None, removal.communicate()[0]
     assert "foregroundDeletion" not in cluster()["finalizers"]
     assert names("awsclusters") == ["old", "web"] and names("machinedeployments") == ["web-a"]
     finalize("null")

@@ -62,7 +62,8 @@ class ClusterApiSpec(Operator):
         yield from policies()
         if settings.crds in ("open", "upstream"):
             # Schemas alone mean a sandbox, where no installer has made a home for AWS keys.
-            yield kube_object("v1", "Namespace", cast(ClusterApiSettings, settings).aws_namespace)
+            home = cast(ClusterApiSettings, settings).aws_namespace
+            yield kube_object("v1", "Namespace", home, annotations={DECOMMISSION: "keep"})
 
     @classmethod
     def member_rules(cls) -> Mapping[str, Sequence[Body]]:
