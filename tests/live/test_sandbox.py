@@ -1,0 +1,136 @@
+"""`tenantry demo`, `init` and `sandbox`, typed into a shell as a new user would."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tenantry.cache import cache_dir
+from tenantry.sandbox.project import Sandbox
+from tests.support.clusters import eventually
+from tests.support.pulumi import REPO, Result
+
+ENTER = 'eval "$(tenantry sandbox env)"'
+
+
+class User:
+    """Has a home, and a Pulumi passphrase and stack of their own in the environment."""
+
+    def __init__(self, directory):
+        self.home = directory / "home"
+        self.root = directory / "ann's project"
+        self.home.mkdir()
+        self.root.mkdir()
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "TENANTRY_CACHE": str(cache_dir()),
+            "TENANTRY_TOOLCHAIN": "source",
+            "PULUMI_CONFIG_PASSPHRASE": "for real stacks",
+            "PULUMI_STACK": "real",
+        }
+
+    def sh(self, script, check=True):
+        done = subprocess.run(
+            ["sh", "-ec", script],
+            cwd=self.root,
+            env=self.env,
+            input="",
+            capture_output=True,
+            text=True,
+        )
+        result = Result(done.returncode, done.stdout, done.stderr)
+        assert not check or done.returncode == 0, f"{script}\n{result.output}"
+        return result
+
+    def commit(self):
+        self.sh("git init; git add .; git -c user.name=a -c user.email=a@example.com commit -m a")
+
+    def processes(self):
+        inside = []
+        for process in psutil.process_iter(["cwd"]):
+            if Path(process.info["cwd"] or "/").is_relative_to(self.root):
+                inside.append(process)
+        return inside
+
+
+@pytest.fixture
+def user(tmp_path, make_project):
+    make_project(program="pass")  # Builds the toolchain, if need be, with the real home's caches.
+    made = User(tmp_path)
+    yield made
+    Sandbox(made.root / "stacks").down()
+
+
+def test_the_demo_and_what_it_says_to_try_next(user):
+    for name in ("Pulumi.yaml", "__main__.py", ".gitignore"):
+        shutil.copy(REPO / name, user.root)
+    shutil.copytree(
+        REPO / "stacks", user.root / "stacks", ignore=shutil.ignore_patterns("Pulumi.*.yaml")
+    )
+    user.commit()
+    exclude = (user.root / ".git/info/exclude").read_text()
+
+    demo = user.sh("tenantry demo").stdout
+    plan, _, live = demo.partition("read from the API servers")
+    for tenant in (user.root / "stacks" / "tenants").glob("*.yaml"):
+        assert tenant.stem in plan and tenant.stem in live
+    assert re.search(r"dev: .*\d+ created\n.* prod: .*\d+ created", plan)
+    assert re.search(r"create pods in \S+ +yes *\n.*create pods in \S+ +no", live)
+    assert "No containers run" in live
+    assert len(user.processes()) == 6
+    assert user.sh("git status --porcelain").stdout == ""
+
+    suggested = live.partition("Try next\n")[2].partition("\n\n")[0]
+    # With no terminal to answer its prompt, `up` needs --yes. The next test runs the bare one.
+    unattended = suggested.replace("pulumi up\n", "\n").replace(" up ", " up --yes --skip-preview ")
+    tried = user.sh(f"export PULUMI_SKIP_CHECKPOINTS=true\n{unattended}").stdout
+    assert "Previewing update (dev)" in tried and "Updating (prod)" in tried
+    assert len(re.findall(r"\nResources:\n +\d+ unchanged\n", tried)) == 2
+    assert user.sh("git status --porcelain").stdout == ""
+
+    user.sh(demo.splitlines()[-1])
+    assert user.processes() == []
+    assert user.sh("git status --porcelain").stdout == ""
+    assert not [*user.root.glob(".tenantry"), *user.root.glob("stacks/Pulumi.*.yaml")]
+    assert (user.root / ".git/info/exclude").read_text() == exclude
+    assert list(user.home.iterdir()) == []
+
+
+def test_a_new_project_with_a_real_stack_and_a_kubeconfig_secret_survives_a_reboot(user):
+    user.sh("tenantry init .")
+    (user.root / "stacks/clusters.yaml").write_text("dev: {kubeconfig: {secret: devAccess}}\n")
+    real = user.root / "stacks/Pulumi.dev.yaml"
+    real.write_text("config:\n  devAccess: {secure: real}\n")
+    user.commit()
+
+    assert "its stack is dev-sandbox" in user.sh("tenantry sandbox up").stderr
+    deploy = f"{ENTER}; KUBECONFIG=/dev/null pulumi up --yes --skip-preview"
+    created = user.sh(deploy).summary
+    assert json.loads(user.sh(f"{ENTER}; echo $TENANTRY_STACKS").stdout) == {"dev": "dev-sandbox"}
+
+    running = user.processes()
+    user.sh("tenantry sandbox up")
+    assert user.processes() == running
+    user.sh(f"{ENTER}; kubectl get namespace shop")
+
+    for process in running:
+        process.send_signal(signal.SIGKILL)
+    eventually(lambda: not user.processes())
+    status = user.sh("tenantry sandbox status --format json", check=False)
+    assert (status.returncode, status.json()["clusters"][0]["running"]) == (1, False)
+    assert "dev had stopped" in user.sh("tenantry sandbox up").stderr
+    assert user.sh(deploy).summary == created
+
+    (user.root / "stacks/clusters.yaml").write_text("{broken")
+    user.sh("tenantry sandbox down; git checkout stacks/clusters.yaml")
+    assert user.processes() == []
+    assert user.sh("git status --porcelain").stdout == ""
+    assert not [*user.root.glob(".tenantry"), *user.root.glob("stacks/Pulumi.*-sandbox.yaml")]
