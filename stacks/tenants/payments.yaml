@@ -1,7 +1,26 @@
+# Backups beside the app: a Kanister controller in each of two namespaces.
 owners: {groups: [payments-admins]}
 editors: {groups: [payments-developers]}
-labels: {cost-center: 0420}
+labels: {cost-center: "0420"}
 namespaces:
-  payments: {}
+  payments:
+    network:
+      ingress:
+        checkout: {tenant: storefront, ports: [8443], reason: The storefront takes payments}
   payments-db:
     quota: {requests.memory: 64Gi}
+network:
+  egress:
+    backups: {cidrs: [198.51.100.0/24], ports: [443]}
+operators:
+  kanister:
+    watch: "*"
+    personas:
+      infrastructure: {groups: [payments-storage]}
+    profiles:
+      backups:
+        bucket: payments-backups
+        region: ${vars.region}
+        prefix: ${cluster.name}
+        credentials: {id: {secret: paymentsBackupId}, key: {secret: paymentsBackupKey}}
+manifests: [apps/payments-blueprint.yaml]

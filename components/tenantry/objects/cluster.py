@@ -26,7 +26,6 @@ from tenantry.objects.shared import shared_half
 from tenantry.objects.tenant import TenantRendering, render_tenant
 from tenantry.spec.claims import bad_claims
 from tenantry.spec.cluster import ClusterSpec
-from tenantry.spec.operator import operator_named
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ def render_cluster(
     problems = list(bad_claims({name: list(t.namespaces) for name, t in spec.tenants.items()}))
     if problems:
         raise BadInput(problems)
+    also_shared = {*also_shared, *(name for name, half in spec.operators.items() if half.always)}
     operators = _operators(spec, also_shared)
     cluster_scoped = _cluster_scoped(spec, operators.values())
 
@@ -95,7 +95,7 @@ def render_cluster(
 
 
 def _operators(spec: ClusterSpec, also: Iterable[str]) -> dict[str, type[Operator]]:
-    found = {name: operator_named(name) for name in also}
+    found = {name: spec.operators[name]._operator for name in also}
     for tenant in spec.tenants.values():
         for holder in (tenant, *tenant.namespaces.values()):
             found |= {name: type(operator) for name, operator in holder.operators.items()}

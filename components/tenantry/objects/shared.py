@@ -30,7 +30,7 @@ def shared_half(
     """`uses` is empty where the half is asked for by name, for tenants of other programs."""
     name = operator.operator
     objects = list(operator.shared_objects(settings))
-    if not uses or any(use.operator.needed_crds() for use in uses):
+    if not uses or settings.always or any(use.operator.needed_crds() for use in uses):
         objects += [
             rbac.cluster_role(member_role(name, role), rules)
             for role, rules in operator.member_rules().items()

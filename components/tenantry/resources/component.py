@@ -5,7 +5,7 @@ from typing import ClassVar, Self, TypeVar
 
 import pulumi
 
-from tenantry.checks.judge import Finding, judge
+from tenantry.checks.judge import capped, judge
 from tenantry.errors import BadInput, Problem, Refusal
 from tenantry.live.client import Client
 from tenantry.live.preflight import preflight
@@ -129,13 +129,14 @@ def prove(plan: Plan, locate: Locate) -> None:
     if problems:
         raise BadInput(locate(problems))
 
-    rendering = plan.part.rendering
-    verdict = judge(rendering)
+    verdict = judge(plan.part.rendering).located(locate)
     if verdict.findings:
-        raise Refusal("\n".join(_told(finding, locate) for finding in verdict.findings))
-    engine.warn(locate(w for w in rendering.warnings if _concerns(plan.part, w)))
-    declared = [e.summary for e in verdict.exceptions if _concerns(plan.part, e.summary)]
-    engine.inform("Declared exceptions to isolation:", locate(declared))
+        findings = "\n\n".join(map(str, capped(verdict.findings)))
+        raise Refusal(f"tenants are not isolated, so nothing was changed.\n\n{findings}")
+    warnings = [*locate(plan.part.rendering.warnings), *verdict.warnings]
+    engine.warn(warning for warning in warnings if _concerns(plan.part, warning))
+    declared = [e.headline for e in verdict.exceptions if _concerns(plan.part, e.summary)]
+    engine.inform("Declared exceptions to isolation:", declared)
 
 
 def ask(client: Client | None, plan: Plan, urn_prefix: str, locate: Locate) -> Preflight | None:
@@ -153,10 +154,6 @@ def ask(client: Client | None, plan: Plan, urn_prefix: str, locate: Locate) -> P
 
 def _concerns(part: Part, problem: Problem) -> bool:
     return problem.path[:1] != ("tenants",) or problem.path[1] in part.tenants
-
-
-def _told(finding: Finding, locate: Locate) -> str:
-    return "\n    ".join(map(str, locate([finding.summary, *finding.chain])))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], str | None]) -> dict[str, list[T]]:

@@ -40,5 +40,6 @@ def _compare(remembered: str, found: str, label: str) -> None:
         raise Refusal(
             f"wrong cluster: this stack was deployed to the cluster {remembered}, but {label} "
             f"leads to {found}. Fix the context or the kubeconfig. If the cluster was rebuilt, run "
-            f"`pulumi config set tenantry:clusterId {found}` and then `pulumi up --refresh`"
+            f"`pulumi config set tenantry:clusterId {found}`, then "
+            "`pulumi up --refresh --run-program`"
         )

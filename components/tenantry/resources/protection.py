@@ -43,6 +43,11 @@ class Protection:
         may_go = (whole_cluster or spec.decommission is not None) and None not in marks
         self.guards_shared = not (may_go or spec.decommission == "keep")
         self._keeps_shared = may_go and "keep" in marks
+        self._kept_operators = {
+            use.operator.operator
+            for use in plan.part.rendering.uses
+            if self._marks[use.site.namespace] == "keep"
+        }
 
     def guards(self, namespace: str) -> bool:
         return self._marks[namespace] is None
@@ -53,7 +58,8 @@ class Protection:
         if mark == "keep" or is_crd(obj.key):
             return Fate(retain=True)
         if not obj.tenant:
-            return Fate(retain=(holds_data(obj.key) and not mark) or self._keeps_shared or None)
+            serves_the_kept = self._keeps_shared or obj.operator in self._kept_operators
+            return Fate(retain=(holds_data(obj.key) and not mark) or serves_the_kept or None)
         if holds_data(obj.key):
             return Fate(protect=not mark or None)
         is_permanent = (obj.key.kind, obj.key.name) in _PERMANENT

@@ -46,7 +46,9 @@ class NamespacedController(Component):
             **{role: getattr(args, role) for role in ("owners", "editors", "viewers")},
         }
         with without_traceback():
-            part = _part(args.tenant or args.namespace, tenant, api_server, controllers_only=True)
+            part = _part(
+                args.tenant or args.namespace, tenant, api_server, urn_prefix, controllers_only=True
+            )
             (self._use,) = part.uses
             if self._use.operator.namespace_labels(self._use.site):
                 raise BadInput(f"{name} must label its namespace; use TenantNamespace for it")
@@ -84,7 +86,7 @@ class TenantNamespace(Component):
         self._open(urn_prefix + name, opts)
         self._namespace = name
         with without_traceback():
-            part = _part(tenant or name, {"namespaces": {name: args}}, api_server)
+            part = _part(tenant or name, {"namespaces": {name: args}}, api_server, urn_prefix)
             self._deploy_alone(part, urn_prefix)
 
     @property
@@ -128,7 +130,8 @@ class Tenant(Component):
     ) -> None:
         self._open(urn_prefix + name, opts)
         with without_traceback():
-            self._deploy_alone(_part(name, args, api_server), urn_prefix, whole_tenants=True)
+            part = _part(name, args, api_server, urn_prefix)
+            self._deploy_alone(part, urn_prefix, whole_tenants=True)
 
     def _divide(self, registrar: Registrar, uses: Sequence[Use]) -> Division:
         uses_in = grouped(uses, lambda use: use.site.namespace)
@@ -140,10 +143,15 @@ class Tenant(Component):
 
 
 def _part(
-    name: str, tenant: Any, api_server: ApiServer | None, controllers_only: bool = False
+    name: str,
+    tenant: Any,
+    api_server: ApiServer | None,
+    urn_prefix: str,
+    controllers_only: bool = False,
 ) -> Part:
     """One tenant, as the only one of a cluster whose shared half is deployed elsewhere."""
-    cluster = {"name": pulumi.get_stack(), "tenants": {name: tenant}, "apiServer": api_server}
+    cluster_name = urn_prefix + pulumi.get_stack()
+    cluster = {"name": cluster_name, "tenants": {name: tenant}, "apiServer": api_server}
     try:
         spec = ClusterSpec.model_validate(cluster)
     except ValidationError as error:

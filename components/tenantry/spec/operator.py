@@ -48,8 +48,11 @@ class SharedSettings(Spec):
     crds: CrdSource | None = Field(
         None, description="Default: upstream, or external where the controller is not ours."
     )
+    always: bool = Field(False, description="Install it for tenants that other programs deploy.")
     adopt: bool = Field(False, description="Take over CRDs that someone else installed.")
     waivers: Map[str, Text] = Field({}, description="CRD findings to accept, each with a reason.")
+    # Whose settings these are. A name is not enough for an operator that files define.
+    _operator: Any = None
 
 
 class OperatorSpec(Spec):
@@ -82,8 +85,10 @@ def _by_operator(model_of: Callable[[type[OperatorSpec]], type[Spec]]) -> PlainV
         specs, problems = {}, []
         for name, value in without_nulls(data).items():
             try:
-                model = model_of(operator_named(name, info))
-                specs[name] = model.model_validate(value, context=info.context)
+                operator = operator_named(name, info)
+                spec = specs[name] = model_of(operator).model_validate(value, context=info.context)
+                if isinstance(spec, SharedSettings):
+                    spec._operator = operator
             except ValidationError as error:
                 problems += [p._replace(path=(name, *p.path)) for p in problems_of(error)]
             except ValueError as error:

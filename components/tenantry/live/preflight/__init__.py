@@ -8,7 +8,7 @@ from tenantry.live.client import Client
 from tenantry.live.inventory import Inventory
 from tenantry.live.preflight import ownership, prerequisites, removal
 from tenantry.live.preflight.plan import Plan, Preflight
-from tenantry.objects.kinds import CRD, HOLDS_DATA
+from tenantry.objects.kinds import CRD, HOLDS_DATA, RBAC
 
 SANDBOX = "tenantry/sandbox"
 
@@ -23,7 +23,7 @@ def preflight(client: Client, plan: Plan) -> Preflight:
     kinds = {obj.key[:2] for obj in objects} | {("", "Namespace")}
     namespaces = {obj.key.namespace for obj in objects} - {""}
     if plan.whole_stack:
-        kinds |= {CRD, _POLICY}
+        kinds |= {CRD, _POLICY, (RBAC, "ClusterRole")}
     # One namespace's deployer need not be allowed to list the others.
     only = namespaces.pop() if len(namespaces) == 1 and not plan.whole_stack else ""
     inventory = Inventory(client)

@@ -6,8 +6,9 @@ from tenantry.errors import Problem
 from tenantry.live.inventory import Inventory, LiveObject, list_metadata
 from tenantry.live.preflight.plan import Plan
 from tenantry.objects.kinds import holds_data, is_crd
-from tenantry.objects.model import ADDON, DECOMMISSION, OPERATOR, namespace_key
+from tenantry.objects.model import ADDON, DECOMMISSION, OPERATOR, STACK, namespace_key
 
+_BINDINGS = "/apis/rbac.authorization.k8s.io/v1/rolebindings"
 _NAMES_SHOWN = 5
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 _FLEETING = {"Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"}
@@ -31,6 +32,7 @@ def check(
             "`decommission: keep` on the cluster and deploy"
         )
         refusals.append(Problem(message))
+    refusals += _still_used(plan, inventory, left)
     notices += _losses(plan, inventory, [live for live in dropped if live.mark == "delete"])
     if crds := sorted(live.key.name for live in left if is_crd(live.key) and not live.mark):
         message = (
@@ -43,6 +45,23 @@ def check(
 def _is_policy(live: LiveObject) -> bool:
     is_ours_alone = OPERATOR not in live.labels and ADDON not in live.labels
     return live.key.kind == "ValidatingAdmissionPolicy" and is_ours_alone
+
+
+def _still_used(
+    plan: Plan, inventory: Inventory, left: Collection[LiveObject]
+) -> Iterator[Problem]:
+    """An operator's shared half must outlast its controllers in other stacks."""
+    staying = {obj.operator for obj in plan.part.objects if not obj.tenant}
+    leaving = {live.labels.get(OPERATOR) for live in left if not (live.tenant or live.mark)}
+    for operator in sorted(filter(None, leaving - staying)):
+        found = inventory.client.list(_BINDINGS, f"{OPERATOR}={operator}", metadata_only=True)
+        notes = [item["metadata"].get("annotations") or {} for item in found]
+        stacks = {note.get(STACK) for note in notes if note.get(DECOMMISSION) != "keep"}
+        if others := sorted(filter(None, stacks - set(plan.stacks))):
+            yield Problem(
+                f"the shared half of {operator} would be removed, but {_few(others)} still has "
+                f"its controllers; deploy that first, or set operators.{operator}.always: true"
+            )
 
 
 def _unmarked(plan: Plan, dropped: Collection[LiveObject]) -> Iterator[Problem]:
