@@ -35,10 +35,9 @@ def prove_access(
             step = Problem(f"{obj.key} is one of {obj.tenant}'s manifests", obj.origin)
             reach.runs_pods(obj.tenant, obj.key.namespace, (step,))
 
-    followed = tenancy.people()
     for grant in authorizer.grants:
         subject = grant.subject
-        is_followed = subject in followed or tenancy.is_open_to_tenants(subject)
+        is_followed = subject in tenancy.people or tenancy.is_open_to_tenants(subject)
         if grant.namespace in tenancy.owner and subject not in tenancy.trusted and not is_followed:
             _judge_outsider(grant, tenancy, reach, ledger)
     _show_exceptions(objects, authorizer, ledger)
@@ -65,7 +64,7 @@ def _judge_names(tenancy: Tenancy, ledger: Ledger) -> None:
             message = f"{tenant or 'anyone'} can pass the admission policies as a platform admin"
             remedy = "list only subjects that no tenant can act as"
             ledger.refuse("platform-admin", tenant, message, chain, remedy, at=step)
-    for subject, member in tenancy.people().items():
+    for subject, member in tenancy.people.items():
         if _is_kubernetes(subject):
             step = member.step(subject)
             chain = (step, Problem(f"Kubernetes gives {subject} rights of its own"))

@@ -66,7 +66,7 @@ class Reach:
         for subject in CATCH_ALL:
             self._take("", subject, (Problem(f"every tenant can act as {subject}"),))
         people = defaultdict(list)
-        for subject, member in self._tenancy.people().items():
+        for subject, member in self._tenancy.people.items():
             people[member.tenant].append((subject, member))
         for name, tenant in self._tenancy.spec.tenants.items():
             for subject, member in people[name]:

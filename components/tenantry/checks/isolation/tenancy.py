@@ -1,6 +1,8 @@
 """Who and what belongs to which tenant, and what each has declared."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import (
@@ -26,6 +28,7 @@ CATCH_ALL = (
     Subject("Group", "system:unauthenticated"),
     Subject("User", "system:anonymous"),
 )
+_RANKS = {title: rank for rank, title in enumerate(BUILT_IN_ROLES)}
 
 
 class Member(NamedTuple):
@@ -62,6 +65,7 @@ class Tenancy:
         self.members: dict[tuple[str, Subject], list[Member]] = {}
         """By namespace, the strongest role first."""
         self._declarations: dict[tuple[object, ...], Declaration] = {}
+        self._invited: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         self._holding: set[tuple[str, SpecPath]] = set()
         self._unused: dict[SpecPath, None] = {}
         for name, tenant in spec.tenants.items():
@@ -81,18 +85,28 @@ class Tenancy:
     def is_open_to_tenants(self, subject: Subject) -> bool:
         return subject in CATCH_ALL or subject.namespace in self.owner
 
+    @cached_property
     def people(self) -> dict[Subject, Member]:
-        """The members to follow, each for one tenant: if possible, one where it is no guest."""
-        own: dict[Subject, Member] = {}
-        guests: dict[Subject, Member] = {}
+        """The members to follow, each for one tenant: where it is no guest, and ranks highest."""
+        places: dict[Subject, list[tuple[str, list[Member]]]] = defaultdict(list)
         for (namespace, subject), members in self.members.items():
-            if subject in self.trusted or self.is_open_to_tenants(subject):
-                continue
-            if not any((namespace, subject, m.role) in self._declarations for m in members):
-                own.setdefault(subject, members[0])
-            elif not subject.namespace:
-                guests.setdefault(subject, members[0])
-        return own | {subject: m for subject, m in guests.items() if subject not in own}
+            if subject not in self.trusted and not self.is_open_to_tenants(subject):
+                places[subject].append((namespace, members))
+        people = {}
+        for subject, entries in places.items():
+            tenants = {members[0].tenant for _, members in entries}
+            ranked = []
+            for namespace, members in entries:
+                named = any((namespace, subject, m.role) in self._declarations for m in members)
+                # A platform's account stays the platform's where it is a guest.
+                if named and subject.namespace:
+                    continue
+                invited = (self._invited.get((namespace, m.role), set()) for m in members)
+                is_guest = named or any(not tenants.isdisjoint(names) for names in invited)
+                ranked.append(((is_guest, _RANKS.get(members[0].title, len(_RANKS))), members[0]))
+            if ranked:
+                people[subject] = min(ranked, key=lambda entry: entry[0])[1]
+        return people
 
     def namespace_path(self, namespace: str) -> SpecPath:
         tenant = self.owner[namespace]
@@ -180,6 +194,7 @@ class Tenancy:
             covered: list[object] = [subject for subject, _ in listed(sharing)]
             if sharing.tenant:
                 covered.append(sharing.tenant)
+                self._invited[namespace, sharing.role].add(sharing.tenant)
             if sharing.accept:
                 covered.append(("accept", sharing.accept))
             if sharing.addon:

@@ -1,0 +1,97 @@
+"""Small fleets for the isolation proof: two tenants, and whatever a test adds to them."""
+
+import json
+
+from tenantry.checks.judge import judge
+from tenantry.fleet.reader import Fleet
+from tenantry.objects.cluster import render_cluster
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def manifest(api_version, kind, name, namespace="", body="", labels=None):
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    metadata |= {"labels": labels} if labels else {}
+    head = f"---\napiVersion: {api_version}\nkind: {kind}\nmetadata: {json.dumps(metadata)}\n"
+    return f"{head}{body}\n"
+
+
+def rule(verbs, resources, group="", names=""):
+    entry = {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+    return entry | ({"resourceNames": names.split()} if names else {})
+
+
+def role(name, *rules, kind="ClusterRole", namespace="", labels=None):
+    """A harmless rule comes first, so that a chain has to find the right line."""
+    rules = [rule("create", "selfsubjectreviews", "authentication.k8s.io"), *rules]
+    body = "rules:\n" + "".join(f"- {json.dumps(entry)}\n" for entry in rules)
+    return manifest(f"{RBAC}/v1", kind, name, namespace, body, labels)
+
+
+def group(name):
+    return {"kind": "Group", "name": name}
+
+
+def user(name):
+    return {"kind": "User", "name": name}
+
+
+def account(name, namespace=""):
+    return {"kind": "ServiceAccount", "name": name} | (
+        {"namespace": namespace} if namespace else {}
+    )
+
+
+def binding(to, subject, namespace="", role_kind="ClusterRole", kind="RoleBinding"):
+    """The platform's admins come first, for the same reason."""
+    reference = {"apiGroup": RBAC, "kind": role_kind, "name": to}
+    subjects = "".join(f"- {json.dumps(entry)}\n" for entry in (group("platform"), subject))
+    body = f"roleRef: {json.dumps(reference)}\nsubjects:\n{subjects}"
+    return manifest(f"{RBAC}/v1", kind, f"{to}-{subject['name']}", namespace, body)
+
+
+def cluster_binding(to, subject):
+    return binding(to, subject, kind="ClusterRoleBinding")
+
+
+def policy(spec, namespace=""):
+    body = "spec:\n  podSelector: {}\n" + "".join(f"  {line}\n" for line in spec.splitlines())
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", "extra", namespace, body)
+
+
+def write_fleet(root, shop="", bank="", base="", addon="", app="", third=None):
+    """`addon` is the platform's manifests, `app` is shop's, and `third` a tenant named lab."""
+    files = {
+        "clusters.yaml": "dev: {context: dev}",
+        "base.yaml": base
+        if "platformAdmins" in base
+        else f"platformAdmins: {{groups: [platform]}}\n{base}",
+        "tenants/shop.yaml": shop
+        if "owners" in shop
+        else f"owners: {{groups: [shop-admins]}}\n{shop}",
+        "tenants/bank.yaml": f"owners: {{groups: [bank-admins]}}\n{bank}",
+    }
+    if third is not None:
+        files["tenants/lab.yaml"] = f"owners: {{groups: [lab-admins]}}\n{third}"
+    if addon:
+        files["base.yaml"] += "\naddons: {tools: {manifests: [addons/tools.yaml]}}"
+        files["addons/tools.yaml"] = addon
+    if app:
+        files["tenants/shop.yaml"] += "\nmanifests: [apps/shop.yaml]"
+        files["apps/shop.yaml"] = app
+    for name, text in files.items():
+        path = root / "stacks" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    return root / "stacks"
+
+
+def rendered(root, **parts):
+    cluster = Fleet(write_fleet(root, **parts)).cluster("dev")
+    with cluster.locating():
+        return cluster, render_cluster(cluster.spec)
+
+
+def verdict_of(root, **parts):
+    cluster, rendering = rendered(root, **parts)
+    return judge(rendering).located(cluster.tree.locate)
