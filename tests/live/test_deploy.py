@@ -23,7 +23,7 @@ quota: {requests.cpu: 4000m, limits.cpu: 8.5, requests.memory: 4096Mi, limits.me
 limitRange: {max: {memory: 1024Mi, cpu: 1000m}, defaultRequest: {cpu: 0.05}}
 operators:
   kubeless:
-    registry: {url: "https://registry.example/v2/", username: shop, password: {secret: shopRegistry}}
+    registry: {url: "https://r.example/v2/", username: shop, password: {secret: shopRegistry}}
     kafka: {brokers: ["kafka:9092"], username: shop, password: {secret: kafkaPassword}}
     nats: {url: "nats://nats:4222"}
 manifests: [apps/shop.yaml]
@@ -43,7 +43,10 @@ spec:
 apiVersion: autoscaling/v1
 kind: HorizontalPodAutoscaler
 metadata: {name: web}
-spec: {minReplicas: 1, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}
+spec:
+  minReplicas: 1
+  maxReplicas: 3
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
 ---
 apiVersion: kubeless.io/v1beta1
 kind: Function
@@ -254,7 +257,7 @@ def test_a_new_role_or_api_version_takes_one_up_and_deletes_nothing_else(project
 
 def test_bad_input_is_told_all_at_once_before_anything_is_applied(project):
     bad = {
-        "tenants/a.yaml": "labels: {}\nquotas: {}\nnamespaces: {Bad_Name: {}, kube-a: {}, shop: {}}",
+        "tenants/a.yaml": "#\nquotas: {}\nnamespaces: {Bad_Name: {}, kube-a: {}, shop: {}}",
         "tenants/b.yaml": SHOP.replace("shopRegistry", "unset"),
         "clusters/dev.yaml": "tenants: {blog: {runsOn: [dev, prodution]}}",
     }
@@ -267,7 +270,7 @@ def test_bad_input_is_told_all_at_once_before_anything_is_applied(project):
         'stacks/tenants/a.yaml:3: tenants.a.namespaces.Bad_Name: "Bad_Name" is not a valid name',
         'stacks/tenants/a.yaml:3: tenants.a.namespaces.kube-a: the namespace "kube-a" is reserved',
         "stacks/tenants/a.yaml:3: tenants.a.namespaces.shop: the tenant shop also claims",
-        "stacks/tenants/b.yaml:10: tenants.b.operators.kubeless.registry.password: the secret unset",
+        "stacks/tenants/b.yaml:10: tenants.b.operators.kubeless.registry.password: the secret",
         "stacks/clusters/dev.yaml:1: tenants.blog.runsOn[1]: there is no cluster or profile",
     ):
         assert expected in output

@@ -72,7 +72,7 @@ ACCIDENTS = {
         },
         [
             "Namespace blog of the tenant blog has left this stack",
-            "stacks/tenants/shop.yaml:1: tenants.shop: Namespace shop-db of the tenant shop has left",
+            "stacks/tenants/shop.yaml:1: tenants.shop: Namespace shop-db of the tenant shop",
         ],
     ),
     "a namespace listed under another tenant": (

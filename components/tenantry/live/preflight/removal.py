@@ -22,7 +22,9 @@ def check(
         for live in inventory
         if live.key not in plan.part.keys and plan.answers_for(live) and not live.terminating
     ]
-    dropped = [live for live in left if holds_data(live.key) and ADDON not in live.labels]
+    dropped = [
+        live for live in left if holds_data(live.key) and live.tenant and ADDON not in live.labels
+    ]
     refusals += _unmarked(plan, dropped)
     policies = [live for live in left if not live.tenant and _is_policy(live) and not live.mark]
     if policies and not plan.part.shared:
