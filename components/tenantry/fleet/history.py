@@ -44,6 +44,8 @@ def explain(fleet: Fleet, cluster: str, path: SpecPath) -> Explanation:
     data = effective(fleet, resolved, layers, path)
     path = _with_dotted_keys(path, data)
     steps = list(_written(layers, path))
+    if path[0] == "tenants" and path[2:3] == ("namespaces",) and path[4:]:
+        _lookup(data, path[:4], required=True)
     value = _lookup(data, path, required=not steps)
     live = [step for step in steps if step.action != "removes"]
     if value is not None and (not live or steps[-1].action == "removes"):
@@ -69,7 +71,7 @@ def _nodes(layers: Layers, path: SpecPath) -> Iterator[tuple[SpecPath, Node, boo
     """Each value on the way, and whether it stands at the path itself or replaces a parent."""
     for origin in _origins(path):
         for layer in layers.layers:
-            node = masked(layer.only(origin[:1]))
+            node = masked(layer.only([str(origin[0])]))
             for depth, step in enumerate(origin):
                 if isinstance(node.value, str) and depth:
                     node = layers.variables.substitute(node)
@@ -125,7 +127,7 @@ def _variables(layers: Layers, path: SpecPath) -> Iterator[Step]:
 
 
 def _locks(layers: Layers, path: SpecPath) -> Iterator[Step]:
-    found = {}
+    found: dict[tuple[SpecPath, Place], None] = {}
     for lock in layers.locks:
         if any(o[: len(lock.path)] == lock.path[: len(o)] for o in _origins(path)):
             found[lock.cause or lock.path, lock.place] = None

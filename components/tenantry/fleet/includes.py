@@ -149,7 +149,7 @@ class Includes:
         return self._files[entry.value]
 
     def _path(self, entry: Node) -> Path:
-        path, root = self._root / entry.value, shown(self._root)
+        path, root = self._root / str(entry.value), shown(self._root)
         try:
             if not path.resolve().is_relative_to(self._root.resolve()):
                 message = f'"{entry.value}" is outside {root}/; move the file there'

@@ -21,8 +21,8 @@ def ordered_profiles(
             if name not in profiles:
                 message = f'there is no profile "{name}"; {did_you_mean(name, profiles)}'
             elif name in chain:
-                cycle = " -> ".join([*chain[chain.index(name) :], name])
-                message = f"profiles extend each other: {cycle}; remove one of these links"
+                problems.append(_cycle(chain[chain.index(name) :], profiles))
+                continue
             elif len(chain) >= MAX_CHAIN:
                 message = f"profiles extend profiles more than {MAX_CHAIN} deep; flatten them"
             else:
@@ -33,3 +33,11 @@ def ordered_profiles(
 
     visit(names, [])
     return list(ordered)
+
+
+def _cycle(names: list[str], profiles: Mapping[str, Node]) -> Problem:
+    """The same problem, at whichever profile the cycle is entered."""
+    start = names.index(min(names))
+    cycle = " -> ".join([*names[start:], *names[: start + 1]])
+    message = f"profiles extend each other: {cycle}; remove one of these links"
+    return Problem(message, place=profiles[names[start]].place_of(("extends",)))

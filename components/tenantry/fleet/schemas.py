@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from tenantry import catalog
+from tenantry.spec.definition import Definition
 from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile, TenantFile
 from tenantry.spec.operator import OperatorSpec
 from tenantry.spec.tenant import COMPUTE, QUOTA_KEYS
@@ -19,6 +20,7 @@ FILES = {
     "cluster": "clusters/*.yaml",
     "profile": "profiles/*.yaml",
     "tenant": "tenants/*.yaml",
+    "operator": "operators/*.yaml",
 }
 _MODELS: dict[str, type[BaseModel]] = {
     "base": BaseFile,
@@ -26,6 +28,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "cluster": ClusterFile,
     "profile": ProfileFile,
     "tenant": TenantFile,
+    "operator": Definition,
 }
 _DRAFT = "http://json-schema.org/draft-07/schema#"
 _VARIABLE = r"\$\{(vars|cluster)\."
@@ -70,7 +73,7 @@ def _name_keys(schema: Schema, known: Mapping[str, Schema]) -> None:
 
 def _name_resources(schema: Schema, names: tuple[str, ...]) -> None:
     amount = schema["additionalProperties"]
-    _name_keys(schema, dict.fromkeys(names, amount))
+    _name_keys(schema, dict.fromkeys(names, dict(amount)))
     schema["patternProperties"] = {"/|hugepages-": amount}
 
 

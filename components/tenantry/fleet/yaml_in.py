@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 200_000
 # A long text counts as many values, so that repeating it is limited too.
 _CHARACTERS_PER_VALUE = 64
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep; flatten it"
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPE_TAGS = frozenset({"str", "int", "float", "bool", "null", "map", "seq", "merge", "value"})
@@ -72,8 +73,16 @@ def parse_documents(content: bytes, name: str, foreign: bool = False) -> list[No
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, content: bytes, line: int) -> str:
+    if "nesting depth" in str(error.problem):
+        return _TOO_DEEP
     text = b"".join(content.splitlines()[line - 1 : line])
-    if b"\t" in text:
+    # A no-break space joins a line to the next one, where the parser then fails.
+    lines = content.splitlines()[max(line - 2, 0) : line]
+    if any("\N{NO-BREAK SPACE}".encode() in each for each in lines):
+        remedy = "replace the no-break space on this line, or the one above, with a plain space"
+    elif text.startswith(b"```"):
+        remedy = "delete the lines of Markdown's ``` fence"
+    elif b"\t" in text:
         remedy = "indent with spaces, not tabs"
     elif b"${" in text:
         remedy = "inside {} or [], put a value with ${...} in quotes"
@@ -192,7 +201,7 @@ class _Builder:
 
     def _check_depth(self, height: int, place: Place) -> None:
         if len(self.open) + height > MAX_DEPTH:
-            _refuse(place, f"is nested more than {MAX_DEPTH} levels deep; flatten it")
+            _refuse(place, _TOO_DEEP)
 
     def _check_tag(self, tag: str | None, place: Place) -> None:
         if tag and tag != "!" and tag.removeprefix(_STANDARD_TAG) not in _TYPE_TAGS:

@@ -133,12 +133,14 @@ def _source_tag(value: Any) -> str:
     return "<pin>" if isinstance(value, dict) and "kind" not in value else "<object>"
 
 
+PinOrManifest = Annotated[
+    Annotated[Pin, Tag("<pin>")] | Annotated[Manifest, Tag("<object>")], Discriminator(_source_tag)
+]
+
+
 class AddonFile(ChartUse, AddonSpec):
     """An add-on, as a layer writes it."""
 
-    manifests: list[  # type: ignore[assignment]
-        Annotated[
-            Annotated[Pin, Tag("<pin>")] | Annotated[Manifest, Tag("<object>")],
-            Discriminator(_source_tag),
-        ]
-    ] = Field([], description="Files or folders relative to stacks/, objects, or {url, sha256}.")
+    manifests: list[PinOrManifest] = Field(  # type: ignore[assignment]
+        [], description="Files or folders relative to stacks/, objects, or {url, sha256}."
+    )

@@ -52,9 +52,15 @@ _BUILT_IN_TEXT = re.compile(
     r"provisioner|reason|resources?|role|searches|serviceAccount|status|subdomain|subPathExpr|"
     r"user|username|values?|workingDir|zone"
 )
-_BUILT_IN_NUMBERS = frozenset({("", "value"), ("policies", "value"), ("onExitCodes", "values")})
+_BUILT_IN_NUMBERS = {
+    ("", "value"),
+    ("policies", "value"),
+    ("onExitCodes", "values"),
+    ("exitCodes", "values"),
+}
 _SWITCHES = _words(
-    """allocateLoadBalancerNodePorts allowPrivilegeEscalation allowVolumeExpansion attachRequired
+    """adminAccess allNodes allowMultipleAllocations bindsToNode bool perDeviceNodeSelection
+    allocateLoadBalancerNodePorts allowPrivilegeEscalation allowVolumeExpansion attachRequired
     automountServiceAccountToken blockOwnerDeletion chapAuthDiscovery chapAuthSession clusterScope
     controller deprecated enableServiceLinks globalDefault hostIPC hostNetwork hostPID hostProcess
     hostUsers immutable insecureSkipTLSVerify manualSelector optional paused podInfoOnMount
@@ -126,9 +132,10 @@ def _anywhere(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
 
 
 def _in_built_in(text: Plain, holder: str, key: str, listed: bool) -> Scalar:
-    if (holder, key) not in _BUILT_IN_NUMBERS and (
-        holder in _BUILT_IN_TEXT_MAPS or _NAMES.fullmatch(key) or _BUILT_IN_TEXT.fullmatch(key)
-    ):
+    if holder in _BUILT_IN_TEXT_MAPS:
+        return str(text)
+    is_exception = key in _SWITCHES or (holder, key) in _BUILT_IN_NUMBERS
+    if not is_exception and (_NAMES.fullmatch(key) or _BUILT_IN_TEXT.fullmatch(key)):
         return str(text)
     value = _anywhere(Plain(text), holder, key, listed)
     # No built-in field holds a fraction: a quantity is text.

@@ -1,0 +1,1 @@
+from tests.support.stacks import stacks  # noqa: F401
