@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 SHOP = """
-    owners: {groups: [shop-admins]%s}
+    owners: {groups: [%s]}
     quota: {pods: %d}
     manifests:
       - apiVersion: v1
@@ -13,6 +13,13 @@ SHOP = """
         metadata: {name: login}
         stringData: {user: hunter1, password: %s}
       - {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: %s}}
+      - apiVersion: batch/v1
+        kind: Job
+        metadata: {name: migrate, annotations: {pulumi.com/skipAwait: "true"}}
+        spec:
+          parallelism: %d
+          suspend: true
+          template: {spec: {restartPolicy: Never, containers: [{name: main, image: migrate}]}}
 """
 
 
@@ -21,14 +28,14 @@ def project(control_plane, make_module_project):
     """One deployed stack, with another name than its cluster's, and then a change to its files."""
     project = make_module_project({"dev": control_plane})
     project.write("stacks/clusters.yaml", "dev: {context: dev}\nstackless: {context: other}")
-    project.write("stacks/tenants/shop.yaml", SHOP % ("", 10, "hunter2", "a"))
+    project.write("stacks/tenants/shop.yaml", SHOP % ("admins", 10, "hunter2", "a", 1))
     project.write("stacks/tenants/gone.yaml", "decommission: delete")
     project.write("stacks/tenants/kept.yaml", "decommission: keep")
     project.init_stack("dev-1", {"tenantry:cluster": "dev"})
     project.env["TENANTRY_STACKS"] = '{"dev": "dev-1"}'
     project.up("dev-1")
     shutil.copytree(project.stacks, project.root / "deployed")
-    project.write("stacks/tenants/shop.yaml", SHOP % (", role: edit", 20, "hunter3", "b"))
+    project.write("stacks/tenants/shop.yaml", SHOP % ("admins, ops", 20, "hunter3", "b", 2))
     project.write("stacks/tenants/new.yaml", "podSecurity: baseline")
     for name in ("gone", "kept"):
         (project.stacks / "tenants" / f"{name}.yaml").unlink()
@@ -42,12 +49,15 @@ def previewed(project):
 
 def test_the_engine_does_what_diff_foresaw(project, previewed):
     report = previewed.json()
+    assert report["changed"] == ["dev"], report["failures"]
     foreseen = project.tenantry("diff", "dev", "--base", "deployed", "--format", "json").json()
-    # On its way to Pulumi, a Secret's stringData becomes data.
+    # Pulumi gets a Secret's stringData as data, and hides its keys too.
     for change in foreseen["entries"][0]["changes"]:
         for field in change["fields"]:
-            field["path"] = field["path"].replace("stringData.", "data.")
-    assert report["entries"] == foreseen["entries"]
+            field["path"] = field["path"].replace("stringData.password", "data")
+    (entry,), (expected,) = report["entries"], foreseen["entries"]
+    for change, wanted in zip(entry["changes"], expected["changes"], strict=True):
+        assert change == wanted
     assert report["risks"] == foreseen["risks"]
     assert all(report["counts"][action] for action in ("create", "update", "replace", "keep"))
     assert report["risks"][0]["type"] == "dataLoss"

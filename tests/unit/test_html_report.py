@@ -63,13 +63,20 @@ def test_the_page_shows_tenants_differences_and_reach(show):
     assert page.locator("#tenants thead th").all_inner_texts()[2] == "eu, us\nprod"
     assert rows(page, "#tenants")[0] == "fn \N{EN DASH} fn kubeless baseline"
     assert "quota.pods pay, shop 100 dev 7 eu, us" in rows(page, "#differences")
-    assert rows(page, "#reach .split") == [f"shop → pay network {MARKUP} every cluster"]
-    assert page.locator("svg .node text").all_text_contents() == ["shop", "pay"]
+    between, beyond = rows(page, "#reach .split")
+    assert between == f"shop → pay network {MARKUP} every cluster"
+    assert beyond.startswith("fn → the platform rights Kubeless") and beyond.endswith("eu, us")
+    assert page.locator("svg .node text").all_text_contents() == [
+        "shop",
+        "fn",
+        "pay",
+        "the platform",
+    ]
     assert page.locator("svg .edge.network:not(.undeclared)").count() == 1
     assert page.locator(".islands").inner_text() == "fn"
     assert page.locator(".verdict b").inner_text() == "Isolated"
 
-    for section in ("#reach", "#differences", "#clusters"):
+    for section in ("#reach", "#differences", "#exceptions", "#clusters"):
         assert MARKUP in page.locator(section).inner_text()
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert "hunter2" not in page.content()

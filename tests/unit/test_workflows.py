@@ -15,6 +15,8 @@ from tenantry.cli.main import _parser
 from tenantry.sandbox.programs import conda_bin
 from tests.support.fleet_diff import tenantry
 
+REPO = Path(__file__).resolve().parents[2]
+
 
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
@@ -129,3 +131,20 @@ def test_one_comment_is_written_and_then_updated(project, ours, call):
     ).stdout.splitlines()
     assert call in made and not (project / "ran").exists()
     assert (project / "comment.md").read_text() == "<!-- tenantry diff -->\n\n`$(touch ran)`"
+
+
+def test_this_repository_runs_the_same_workflows(template):
+    shipped = [path for path in (template / ".github").rglob("*") if path.is_file()]
+    assert len(shipped) == 5
+    for path in shipped:
+        assert (REPO / path.relative_to(template)).read_text() == path.read_text()
+
+
+def test_the_manuals_commands_print_what_it_shows(tmp_path):
+    page = (REPO / "docs" / "ci.md").read_text(encoding="utf-8")
+    for text, name in re.findall(r"```yaml\n(# (\S+)\n.*?)```", page, re.DOTALL):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = bash(tmp_path, "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)))
+    (shown,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert (done.returncode, done.stdout) == (0, f"{shown}Wrote fleet.html\n"), done.stderr

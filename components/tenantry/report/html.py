@@ -37,6 +37,8 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
     environment.filters |= {"counted": count, "visible": visible}
     tenants, edges = overview.tenant_names(clusters), overview.edges(clusters)
     connected = {name for edge in edges for name in (edge.source, edge.target)}
+    edges |= overview.platform_edges(clusters)
+    profiles = overview.grouped((name, c.name) for c in clusters for name in c.profiles)
     uses = {(o, t) for c in clusters for t, cell in c.cells.items() for o in cell.operators}
     operators = Counter(operator for operator, _ in sorted(uses))
     return environment.from_string((files / "page.html").read_text("utf-8")).render(
@@ -48,6 +50,7 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
         tenants=tenants,
         operators=operators,
         hues={name: index % _HUES for index, name in enumerate(operators)},
+        profile_of={" ".join(members): name for name, members in profiles.items()},
         columns=overview.columns(clusters),
         variations=overview.variations(clusters),
         edges=edges,
@@ -56,11 +59,7 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
         sources_of=overview.grouped((edge.target, edge.source) for edge in edges),
         alone=[name for name in tenants if name not in connected],
         findings=overview.grouped((str(f), c.name) for c in clusters for f in c.verdict.findings),
-        exceptions=overview.grouped(
-            (each.summary._replace(path=()), c.name)
-            for c in clusters
-            for each in c.verdict.exceptions
-        ),
+        exceptions=overview.exceptions(clusters),
     )
 
 

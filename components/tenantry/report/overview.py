@@ -16,6 +16,8 @@ from tenantry.spec.tenant import TenantSpec
 K = TypeVar("K", bound=Hashable)
 Settings = dict[str, str]
 
+PLATFORM = "the platform"
+
 _LEVELS = ("restricted", "baseline", "privileged")
 _NOT_SETTINGS = {"owners", "editors", "viewers", "quota", "manifests", "namespaces", "runs_on"}
 
@@ -178,6 +180,35 @@ def edges(clusters: Iterable[ClusterFacts]) -> dict[Edge, list[str]]:
     """Undeclared ones first."""
     found = grouped((edge, c.name) for c in clusters for edge in dict.fromkeys(c.verdict.edges))
     return dict(sorted(found.items(), key=lambda e: (e[0].declared, e[0].source, e[0].target)))
+
+
+def platform_edges(clusters: Iterable[ClusterFacts]) -> dict[Edge, list[str]]:
+    """The exceptions by which tenants reach what is no tenant's. Many with one reason are one."""
+    tenants: dict[str, dict[str, None]] = {}
+    where: dict[str, dict[str, None]] = {}
+    for cluster in clusters:
+        between = {edge.reason for edge in cluster.verdict.edges}
+        for exception in cluster.verdict.exceptions:
+            if exception.tenant and exception.reason not in between:
+                tenants.setdefault(exception.reason, {})[exception.tenant] = None
+                where.setdefault(exception.reason, {})[cluster.name] = None
+    found = {}
+    for reason, names in tenants.items():
+        source = f"{len(names)} tenants" if len(names) > 1 else next(iter(names))
+        found[Edge(source, PLATFORM, "access", True, reason)] = list(where[reason])
+    return found
+
+
+def exceptions(clusters: Iterable[ClusterFacts]) -> dict[str, tuple[set[str], list[str]]]:
+    """For each, the places that declare it and its clusters."""
+    found: dict[str, tuple[set[str], list[str]]] = {}
+    for cluster in clusters:
+        for exception in cluster.verdict.exceptions:
+            places, names = found.setdefault(exception.summary.message, (set(), []))
+            places.add(str(exception.summary.place or ""))
+            if names[-1:] != [cluster.name]:
+                names.append(cluster.name)
+    return found
 
 
 def grouped(pairs: Iterable[tuple[K, str]]) -> dict[K, list[str]]:

@@ -29,7 +29,7 @@ jobs:
       - name: List the clusters
         id: list
         run: |
-          names=$(tenantry clusters --format json | tr -d "\n")
+          names=$(tenantry clusters --format json)
           echo "names=$names" >> "$GITHUB_OUTPUT"
 
   drift:
