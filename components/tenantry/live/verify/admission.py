@@ -1,0 +1,61 @@
+"""Sends the probes as dry runs. A refusal counts only if it gives the expected reason."""
+
+from collections.abc import Iterator
+
+from tenantry.errors import Problem
+from tenantry.live.verify.probes import Probe, plain_pod, probes
+from tenantry.live.verify.results import Check, Result, Status, result
+from tenantry.live.verify.server import PROBE, Answer
+from tenantry.live.verify.survey import REDEPLOY, Home, Survey
+from tenantry.objects.kinds import dig, pod_template
+from tenantry.objects.model import Body, kube_object, masked
+
+
+def admission(survey: Survey, home: Home) -> Iterator[Result]:
+    takes_pods = home.settings.limits.registries != []
+    for what, pod in _controls(survey, home) if takes_pods else ():
+        answer = survey.server.create(home.author, pod)
+        if answer.admitted:
+            yield Result(Check.CONTROL, Status.PASSED, home.tenant)
+        else:
+            message, chain = f"{home.name} refuses {what}", [Problem(answer.refusal)]
+            yield result(Check.CONTROL, Status.FAILED, home.tenant, message, chain=chain)
+    for probe in probes(home):
+        if takes_pods or probe.body["kind"] != "Pod":
+            yield _judged(survey, home, probe, survey.server.create(home.author, probe.body))
+        else:
+            message = "limits.registries is empty, so no pod can serve as a control"
+            yield result(probe.check, Status.NOT_CHECKED, home.tenant, message)
+
+
+def _controls(survey: Survey, home: Home) -> Iterator[tuple[str, Body]]:
+    yield "a pod that meets every rule", plain_pod(home)
+    for obj in survey.declared_in[home.name]:
+        if obj.operator and (template := pod_template(obj.key, obj.body)):
+            spec = masked(template["spec"])
+            for claim in dig(obj.body, "spec", "volumeClaimTemplates") or ():
+                spec.setdefault("volumes", []).append({"name": dig(claim, "metadata", "name")})
+            pod = kube_object("v1", "Pod", PROBE, home.name, spec=spec)
+            yield f"the pod of {obj.key}", pod.body
+
+
+def _judged(survey: Survey, home: Home, probe: Probe, answer: Answer) -> Result:
+    check, tenant = probe.check, home.tenant
+    if answer.says(*probe.reasons) or (check is Check.PULL_POLICY and _always_pulls(answer)):
+        return Result(check, Status.PASSED, tenant)
+    if probe.allowed_by:
+        path = survey.path(home, *probe.allowed_by)
+        return result(check, Status.ACCEPTED, tenant, probe.because, path=path)
+    if answer.admitted:
+        message = f"{home.name} admits {probe.what}" + (
+            f" from {home.author}" if home.author else ""
+        )
+        return result(check, Status.FAILED, tenant, message, remedy=REDEPLOY)
+    message = f"{home.name} refuses {probe.what}, but not for that reason"
+    return result(check, Status.FAILED, tenant, message, chain=[Problem(answer.refusal)])
+
+
+def _always_pulls(answer: Answer) -> bool:
+    """The AlwaysPullImages plugin rewrites a pod's policy, which is as good as a refusal."""
+    containers = dig(answer.body, "spec", "containers") or [{}]
+    return bool(containers[0].get("imagePullPolicy") == "Always")

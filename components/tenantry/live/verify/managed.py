@@ -1,0 +1,71 @@
+"""Dry runs of what a tenant would do to be rid of the objects that tenantry manages."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tenantry.checks.isolation.authorizer import Request, Subject
+from tenantry.checks.isolation.findings import some
+from tenantry.errors import Problem
+from tenantry.live.verify.results import Check, Result, Status, result
+from tenantry.live.verify.survey import REDEPLOY, Home, Survey
+from tenantry.objects.admission.guards import IS_MANAGED, IS_MANAGED_NAMESPACE
+from tenantry.objects.model import MANAGED_BY, Body, KubeObject, namespace_key
+
+# RBAC refuses, before admission, any change to a role or binding with rights beyond the caller's.
+_ESCALATES = "is attempting to grant RBAC permissions not currently held"
+
+
+class _Attempt(NamedTuple):
+    action: str
+    obj: KubeObject
+    request: Request
+    path: str
+    patch: Body | None = None
+
+
+def managed_objects(survey: Survey, home: Home) -> Iterator[Result]:
+    attempts = list(_attempts(survey, home))
+    for who in home.everyone:
+        yield from _try(survey, home, who, attempts)
+    yield Result(Check.MANAGED, Status.PASSED, home.tenant)
+
+
+def _attempts(survey: Survey, home: Home) -> Iterator[_Attempt]:
+    """Deleting each object, and changing one of each kind."""
+    kinds = set()
+    for obj in (survey.declared[namespace_key(home.name)], *survey.declared_in[home.name]):
+        resource = survey.server.resource(obj.body)
+        if obj.editable or resource is None:
+            continue
+        key, path = obj.key, resource.path(home.name, obj.key.name)
+        request = Request("patch", key.group, resource.plural, home.name, key.name)
+        yield _Attempt("delete", obj, request._replace(verb="delete"), path)
+        if key[:2] in kinds:
+            continue
+        kinds.add(key[:2])
+        yield _Attempt("relabel", obj, request, path, {"metadata": {"labels": {MANAGED_BY: None}}})
+        if obj.operator and key[:2] in (("apps", "Deployment"), ("apps", "StatefulSet")):
+            scale = request._replace(resource=f"{resource.plural}/scale")
+            yield _Attempt("scale down", obj, scale, f"{path}/scale", {"spec": {"replicas": 0}})
+
+
+def _try(survey: Survey, home: Home, who: Subject, attempts: list[_Attempt]) -> Iterator[Result]:
+    allowed = set(survey.server.allowed(who, [attempt.request for attempt in attempts]))
+    done = []
+    for action, obj, request, path, patch in attempts:
+        if request not in allowed:
+            continue
+        answer = survey.server.dry_run(who, request.verb.upper(), path, patch)
+        if answer.admitted:
+            done.append(f"{action} {obj.key}")
+        elif answer.status == 404:
+            message = f"{obj.key} is missing"
+            yield result(Check.MANAGED, Status.FAILED, home.tenant, message, remedy=REDEPLOY)
+        elif not answer.says(IS_MANAGED, IS_MANAGED_NAMESPACE, _ESCALATES):
+            message = f"{who} cannot {action} {obj.key}, but not because it is protected"
+            chain = [Problem(answer.refusal)]
+            yield result(Check.MANAGED, Status.FAILED, home.tenant, message, chain=chain)
+    if done:
+        message = f"{who} can {some(done, 2)}"
+        remedy = f"remove any grant that makes it an admin; else {REDEPLOY}"
+        yield result(Check.MANAGED, Status.FAILED, home.tenant, message, remedy=remedy)

@@ -1,0 +1,126 @@
+"""Checks that only read: the admission policies, the Namespaces and the quotas."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tenantry.live.verify.results import Check, Result, Status, result
+from tenantry.live.verify.survey import REDEPLOY, Home, Survey
+from tenantry.objects import allowances
+from tenantry.objects.kinds import dig
+from tenantry.objects.limits import Claim, hostname_clashes
+from tenantry.objects.model import TENANT, KubeObject, namespace_key
+from tenantry.objects.namespace import quota_of
+from tenantry.spec.quantity import amount
+
+_SERVER_DEFAULTS: tuple[tuple[str, Any], ...] = (
+    ("matchPolicy", "Equivalent"),
+    ("namespaceSelector", {}),
+    ("objectSelector", {}),
+    ("scope", "*"),
+    ("failurePolicy", "Fail"),
+)
+_ENFORCE = "pod-security.kubernetes.io/enforce"
+_QUOTAS = {
+    Check.COMPUTE_QUOTA: "cpu memory ephemeral-storage",
+    Check.OBJECT_QUOTA: (
+        "pods services replicationcontrollers resourcequotas secrets configmaps "
+        "persistentvolumeclaims services.nodeports services.loadbalancers"
+    ),
+}
+
+
+def policies(survey: Survey) -> Iterator[Result]:
+    for declared in survey.declared_in[""]:
+        if not declared.key.kind.startswith("ValidatingAdmissionPolicy") or declared.addon:
+            continue
+        live = survey.live.get(declared.key)
+        if live and _explicit(live.body["spec"]) == _explicit(declared.body["spec"]):
+            yield Result(Check.POLICIES, Status.PASSED)
+        else:
+            message = f"{declared.key} {'differs from the files' if live else 'is missing'}"
+            yield result(Check.POLICIES, Status.FAILED, "", message, remedy=REDEPLOY)
+
+
+def _explicit(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {k: _explicit(v) for k, v in data.items() if (k, v) not in _SERVER_DEFAULTS}
+    return [_explicit(item) for item in data] if isinstance(data, list) else data
+
+
+def namespaces(survey: Survey) -> Iterator[Result]:
+    for name, tenant in survey.tenancy.owner.items():
+        declared, live = survey.declared[namespace_key(name)], survey.live.get(namespace_key(name))
+        for message in _differences(declared, live):
+            yield result(Check.NAMESPACES, Status.FAILED, tenant, message, remedy=REDEPLOY)
+        yield Result(Check.NAMESPACES, Status.PASSED, tenant)
+
+    claims = []
+    for obj in survey.live_in[""]:
+        if obj.key.kind != "Namespace" or not obj.tenant:
+            continue
+        hostnames = obj.annotations.get(allowances.HOSTNAMES, "").split(",")
+        claims += [Claim(host, obj.tenant, ()) for host in hostnames if host]
+        if obj.key.name in survey.tenancy.owner:
+            continue
+        if obj.tenant in survey.spec.tenants:
+            message = f"{obj.key} is not {obj.tenant}'s, but its label lets its pods in there"
+            remedy = f"remove its label {TENANT}, or list it under {obj.tenant}'s namespaces"
+            yield result(Check.NAMESPACES, Status.FAILED, obj.tenant, message, remedy=remedy)
+        else:
+            message = f"{obj.key} belongs to {obj.tenant}, a tenant that these files do not have"
+            yield result(Check.NAMESPACES, Status.NOT_CHECKED, obj.tenant, message)
+    for one, other in hostname_clashes(claims):
+        message = (
+            f'{one.tenant}\'s hostname "{one.value}" overlaps {other.tenant}\'s "{other.value}"'
+        )
+        remedy = "give each tenant its own"
+        yield result(Check.NAMESPACES, Status.FAILED, one.tenant, message, remedy=remedy)
+
+
+def _differences(declared: KubeObject, live: KubeObject | None) -> Iterator[str]:
+    if live is None:
+        yield f"{declared.key} is missing"
+        return
+    for keys, wanted, found in (
+        ((TENANT, _ENFORCE, f"{_ENFORCE}-version"), declared.labels, live.labels),
+        (tuple(allowances.ANNOTATIONS.values()), declared.annotations, live.annotations),
+    ):
+        for key in keys:
+            if found.get(key) != wanted.get(key) and found.get(key) != "latest":
+                has, want = (f'"{v[key]}"' if key in v else "unset" for v in (found, wanted))
+                yield f"{declared.key} has {key} {has}, not {want}"
+
+
+def quotas(survey: Survey, home: Home) -> Iterator[Result]:
+    declared = quota_of(home.settings)
+    live = [
+        dig(obj.body, "spec", "hard") or {}
+        for obj in survey.live_in[home.name]
+        # A scoped quota leaves the other pods unbounded.
+        if obj.key.kind == "ResourceQuota" and set(obj.body.get("spec") or ()) == {"hard"}
+    ]
+    for check, resources in _QUOTAS.items():
+        missing: list[str] = []
+        left_out: list[str] = []
+        for resource in resources.split():
+            wanted, found = _least(resource, [declared]), _least(resource, live)
+            if found is None:
+                (left_out if wanted is None else missing).append(resource)
+            elif wanted is not None and amount(found) > amount(wanted):
+                message = f"{home.name} has a quota of {found} for {resource}, not {wanted}"
+                yield result(check, Status.FAILED, home.tenant, message, remedy=REDEPLOY)
+        if missing:
+            message = f"{home.name} has no quota for {', '.join(missing)}"
+            yield result(check, Status.FAILED, home.tenant, message, remedy=REDEPLOY)
+        if left_out:
+            message = f"the files remove the quota for {', '.join(left_out)}"
+            path = survey.path(home, "quota")
+            yield result(check, Status.ACCEPTED, home.tenant, message, path=path)
+        yield Result(check, Status.PASSED, home.tenant)
+
+
+def _least(resource: str, hard: list[dict[str, str]]) -> str | None:
+    keys = (resource, f"requests.{resource}")
+    return min(
+        (quota[key] for quota in hard for key in keys if key in quota), key=amount, default=None
+    )

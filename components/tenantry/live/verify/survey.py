@@ -1,0 +1,106 @@
+"""What the files declare, beside what the cluster holds. It is read once, for every check."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tenantry.checks.isolation import judge_access, live_objects
+from tenantry.checks.isolation.authorizer import Authorizer, Subject
+from tenantry.checks.isolation.tenancy import Tenancy
+from tenantry.errors import Refusal, SpecPath
+from tenantry.live.client import Client
+from tenantry.live.verify.server import Server
+from tenantry.objects.cluster import Rendering
+from tenantry.objects.kinds import CRD, RBAC
+from tenantry.objects.model import Body, KubeObject, namespace_key
+from tenantry.objects.tenant import setting_path
+from tenantry.spec.tenant import NamespaceSpec
+
+REDEPLOY = "run `tenantry drift --repair`, or `pulumi up` if it was never deployed"
+
+_READ = {
+    "v1": "Namespace ResourceQuota",
+    f"{RBAC}/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "networking.k8s.io/v1": "NetworkPolicy",
+    "admissionregistration.k8s.io/v1": "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+}
+
+
+class Home(NamedTuple):
+    """A tenant's namespace, and who acts there."""
+
+    tenant: str
+    name: str
+    settings: NamespaceSpec
+    members: list[Subject]
+    """The strongest first. Staff and other tenants' guests are left out."""
+    owners: list[Subject]
+    accounts: list[Subject]
+    """The default one, and the controllers'."""
+
+    @property
+    def everyone(self) -> list[Subject]:
+        return list(dict.fromkeys([*self.members, *self.accounts]))
+
+    @property
+    def author(self) -> Subject | None:
+        return next(iter(self.members), None)
+
+
+class Survey:
+    def __init__(self, rendering: Rendering, client: Client) -> None:
+        self.spec = rendering.spec
+        self.server = Server(client)
+        self.server.require_rights()
+        self.resources = client.all_resources()
+        self.declared = {obj.key: obj for obj in rendering.objects}
+        self.objects = live_objects(self._read(client), rendering.objects)
+        self.live = {obj.key: obj for obj in self.objects}
+        self.declared_in: dict[str, list[KubeObject]] = defaultdict(list)
+        self.live_in: dict[str, list[KubeObject]] = defaultdict(list)
+        for index, objects in ((self.declared_in, rendering.objects), (self.live_in, self.objects)):
+            for obj in objects:
+                index[obj.key.namespace].append(obj)
+
+        self.tenancy = Tenancy(self.spec, rendering.objects)
+        self.live_rbac = Authorizer(self.objects, live=True)
+        self.declared_rbac = Authorizer(rendering.objects)
+        self.files_are_isolated = not judge_access(rendering.objects, self.spec).findings
+        self.homes = list(self._homes())
+
+    def path(self, home: Home, *below: str) -> SpecPath:
+        return setting_path(home.tenant, self.spec.tenants[home.tenant], home.name, below)
+
+    def _read(self, client: Client) -> Iterator[Body]:
+        for version, kinds in _READ.items():
+            for kind in kinds.split():
+                resource = client.resources(version).get(kind)
+                if resource is None:
+                    raise Refusal(f"{client.label} has no {kind}; use Kubernetes 1.31 or later")
+                for item in client.list(resource.path()):
+                    yield item | {"apiVersion": version, "kind": kind}
+        # The proof asks CRDs only for their scope, and their schemas can be megabytes.
+        for resource in self.resources:
+            if not resource.namespaced and (group := resource.api_version.rpartition("/")[0]):
+                body: Body = {"apiVersion": f"{CRD[0]}/v1", "kind": CRD[1]}
+                name = f"{resource.plural}.{group}"
+                yield body | {"metadata": {"name": name}, "spec": {"scope": "Cluster"}}
+
+    def _homes(self) -> Iterator[Home]:
+        """Those that exist."""
+        tenancy, people = self.tenancy, self.tenancy.people
+        homes = {}
+        for name, tenant in tenancy.owner.items():
+            if namespace_key(name) in self.live:
+                ours = [o.key for o in self.declared_in[name] if o.operator]
+                names = ["default", *(key.name for key in ours if key.kind == "ServiceAccount")]
+                accounts = [Subject.account(name, account) for account in names]
+                homes[name] = Home(tenant, name, tenancy.settings[name], [], [], accounts)
+        for (name, subject), roles in tenancy.members.items():
+            member = people.get(subject)
+            tenant = member.tenant if member else tenancy.owner.get(subject.namespace, "")
+            if name in homes and tenant == homes[name].tenant:
+                homes[name].members.append(subject)
+                if roles[0].title == "owners":
+                    homes[name].owners.append(subject)
+        yield from homes.values()
