@@ -411,3 +411,12 @@ def test_what_every_tenant_shares_is_not_judged_pair_by_pair():
     shown = capped(verdict.findings)
     assert len(shown) == 22
     assert shown[-2].summary.message.startswith("and 29 more of the kind shared-member")
+
+
+def test_many_senders_to_one_open_port_all_count_as_connected():
+    hub = {"network": {"ingress": {"all": {"cidrs": ["10.0.0.0/8"], "ports": [80], "reason": "a"}}}}
+    sender = {"network": {"egress": {"hub": {"tenant": "hub", "ports": [80]}}}}
+    tenants = {"hub": hub} | {f"t{number}": sender for number in range(20)}
+    verdict = judge(render_cluster(ClusterSpec(tenants=tenants)))
+    assert (verdict.findings, verdict.warnings) == ([], [])
+    assert verdict.edges == [Edge("*", "hub", "network", True, "a")]

@@ -16,26 +16,22 @@ from tenantry.spec.network import Peer
 # More tenants than this, on one end of a rule, are taken together and never pair by pair.
 _FEW = 10
 
-Egress = tuple[Selector, tuple[Ports, ...]]
+Sources = dict[str, tuple[Opening, list[Ports]]]
+"""By tenant: its egress, and the ports that both ends allow."""
 
 
 class Connections:
     def __init__(self, traffic: Traffic, tenancy: Tenancy, ledger: Ledger) -> None:
         self._traffic, self._tenancy, self._ledger = traffic, tenancy, ledger
         self._owners = cache(self._owners_of)
-        self._senders: dict[Egress, dict[str, Opening]] = defaultdict(dict)
+        self._senders: dict[Selector, dict[str, list[Opening]]] = defaultdict(dict)
         for namespace in tenancy.owner:
             for opening in self._leaving(namespace, "egress"):
-                self._senders[opening.peers, opening.ports].setdefault(namespace, opening)
-        self._narrow: dict[str, list[Egress]] = defaultdict(list)
-        self._wide: list[Egress] = []
-        for egress in self._senders:
-            targets = traffic.selected(egress[0])
-            if len(targets) > _FEW:
-                self._wide.append(egress)
-            else:
-                for target in targets:
-                    self._narrow[target].append(egress)
+                self._senders[opening.peers].setdefault(namespace, []).append(opening)
+        self._aimed_at: dict[str, list[Selector]] = defaultdict(list)
+        for targets in self._senders:
+            for namespace in traffic.selected(targets):
+                self._aimed_at[namespace].append(targets)
         self._admitted = cache(self._admitted_senders)
         self._used: set[SpecPath] = set()
 
@@ -58,29 +54,31 @@ class Connections:
     def _owners_of(self, peers: Selector) -> tuple[str, ...]:
         return tuple({self._tenancy.owner[name] for name in self._traffic.selected(peers)})
 
-    def _admitted_senders(self, egress: Egress, peers: Selector) -> list[tuple[str, Opening]]:
-        """One opening for each tenant, and no more than it takes to know that there are many."""
-        senders = self._senders[egress]
-        found: dict[str, Opening] = {}
-        for namespace in sorted(senders.keys() & self._traffic.selected(peers)):
-            found.setdefault(self._tenancy.owner[namespace], senders[namespace])
-        return list(found.items())[: _FEW + 2]
+    def _admitted_senders(
+        self, targets: Selector, peers: Selector, ports: tuple[Ports, ...]
+    ) -> Sources:
+        """Of those who send to `targets`. No more than it takes to know that there are many."""
+        senders, admitted = self._senders[targets], self._traffic.selected(peers)
+        found: Sources = {}
+        for namespace in senders if len(senders) < len(admitted) else sorted(admitted):
+            for sent in senders.get(namespace, ()) if namespace in admitted else ():
+                if common := common_ports(sent.ports, ports):
+                    self._used.add(sent.path)
+                    if len(found) < _FEW + 2:
+                        found.setdefault(self._tenancy.owner[namespace], (sent, common))
+        return found
 
     def _judge(self, received: Opening) -> None:
         namespace = received.namespace
         target = self._tenancy.owner[namespace]
-        sources: dict[str, tuple[Opening, list[Ports]]] = {}
-        for egress in (*self._narrow.get(namespace, ()), *self._wide):
-            admitted = self._admitted(egress, received.peers)
-            if admitted and namespace in self._traffic.selected(egress[0]):
-                ports = common_ports(egress[1], received.ports)
-                for tenant, sent in admitted if ports else ():
-                    if tenant != target:
-                        sources.setdefault(tenant, (sent, ports))
-                        self._used.update((sent.path, received.path))
+        sources: Sources = {}
+        for targets in self._aimed_at.get(namespace, ()):
+            sources |= self._admitted(targets, received.peers, received.ports)
+        sources.pop(target, None)
         if not sources:
             return
 
+        self._used.add(received.path)
         declaration = self._declaration(received)
         names = list(sources)
         is_many = len(names) > _FEW

@@ -101,7 +101,7 @@ def capped(findings: Iterable[Finding], most: int = REPEATS) -> list[Finding]:
     for kind, count in seen.items():
         if count > most:
             message = (
-                f"and {count - most} more of the kind {kind}; "
+                f"and {count - most:,} more of the kind {kind}; "
                 "`tenantry check --format json` lists them all"
             )
             kept.append(Finding(Problem(message), kind=kind))
