@@ -86,7 +86,7 @@ def test_nothing_is_interpolated_into_a_shell_and_forks_meet_no_secret(template)
 @pytest.mark.parametrize("command", ["check", "diff", "clusters", "preview", "up", "drift"])
 def test_each_command_line_parses(template, command):
     lines = re.findall(
-        rf"tenantry ({command}\b(?! -->)[^|>\n]*)", "\n".join(scripts(template).values())
+        rf"tenantry ({command}\b(?! -->)[^|>)\n]*)", "\n".join(scripts(template).values())
     )
     assert lines
     for line in lines:
