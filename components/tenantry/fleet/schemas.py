@@ -72,8 +72,8 @@ def _name_keys(schema: Schema, known: Mapping[str, Schema]) -> None:
 
 
 def _name_resources(schema: Schema, names: tuple[str, ...]) -> None:
-    amount = schema["additionalProperties"]
-    _name_keys(schema, dict.fromkeys(names, dict(amount)))
+    amount: Schema = schema["additionalProperties"]
+    _name_keys(schema, dict.fromkeys(names, amount))
     schema["patternProperties"] = {"/|hugepages-": amount}
 
 
