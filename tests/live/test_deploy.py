@@ -247,7 +247,10 @@ def test_a_new_role_or_api_version_takes_one_up_and_deletes_nothing_else(project
         "stacks/tenants/shop.yaml", SHOP.replace("developers]", "developers], role: view")
     )
     project.write("stacks/apps/shop.yaml", APP.replace("autoscaling/v1", "autoscaling/v2"))
-    assert project.up("dev").changes == {"replaced": 1, "updated": 1}
+    # With its preview, which tries each change against the API server.
+    result = project.pulumi("up", "--yes", "--stack", "dev")
+    assert "1 to replace" in result.output
+    assert result.changes == {"replaced": 1, "updated": 1}
     assert dev.get("rolebinding", "tenantry-editors", "shop")["roleRef"]["name"] == "view"
     after = managed(dev)
     assert [key for key in uids if after[key] != uids[key]] == [

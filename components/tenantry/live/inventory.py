@@ -1,10 +1,11 @@
-"""What a cluster holds, by metadata alone, so that no Secret's content is read."""
+"""What a cluster holds, by metadata and bindings' roles alone, so that no Secret is read."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tenantry.live.client import CONNECTIONS, ApiError, Client, Json, Resource
+from tenantry.objects.kinds import RBAC
 from tenantry.objects.model import DECOMMISSION, MANAGER, STACK, TENANT, Key
 
 Kind = tuple[str, str]
@@ -14,6 +15,7 @@ Kind = tuple[str, str]
 class LiveObject:
     key: Key
     metadata: Json
+    role_ref: Json | None = None
 
     @property
     def labels(self) -> dict[str, str]:
@@ -80,15 +82,18 @@ def list_metadata(
 ) -> Iterator[LiveObject]:
     def of(resource: Resource) -> list[LiveObject]:
         group = resource.api_version.rpartition("/")[0]
+        is_binding = group == RBAC and resource.kind.endswith("Binding")
         try:
-            items = client.list(resource.path(namespace), metadata_only=True)
+            items = client.list(resource.path(namespace), metadata_only=not is_binding)
         except ApiError as error:
             message = f"{error}. tenantry must see what exists before it changes anything"
             raise ApiError(message, error.status) from None
-        return [
-            LiveObject(Key(group, resource.kind, meta.get("namespace", ""), meta["name"]), meta)
-            for meta in (item["metadata"] for item in items)
-        ]
+        found = []
+        for item in items:
+            meta = item["metadata"]
+            key = Key(group, resource.kind, meta.get("namespace", ""), meta["name"])
+            found.append(LiveObject(key, meta, item.get("roleRef")))
+        return found
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         for found in pool.map(of, [r for r in resources if "list" in r.verbs]):

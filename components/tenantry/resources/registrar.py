@@ -9,7 +9,7 @@ import pulumi
 
 from tenantry.live.inventory import Inventory
 from tenantry.objects.crds import defined_kind
-from tenantry.objects.kinds import is_crd, is_custom, is_workload
+from tenantry.objects.kinds import dig, is_crd, is_custom, is_workload
 from tenantry.objects.model import MANAGER, STACK, Body, Key, KubeObject, with_metadata
 from tenantry.objects.part import Part
 from tenantry.resources import urns
@@ -89,14 +89,24 @@ class Registrar:
         token = urns.type_token(obj.body["apiVersion"], obj.key.kind)
         return pulumi.CustomResource(token, name, self._inputs(obj), options)
 
+    def _changes_role(self, obj: KubeObject) -> bool:
+        live = self.inventory.get(obj.key) if self.inventory else None
+        if live is None or live.role_ref is None:
+            return False
+        return any(live.role_ref[f] != dig(obj.body, "roleRef", f) for f in ("kind", "name"))
+
     def _inputs(self, obj: KubeObject) -> Body:
-        annotations = {
+        annotations: dict[str, Any] = {
             STACK: stack_stamp(),
             # One fixed manager, so that a run that lost its state leaves no co-owner behind.
             "pulumi.com/patchFieldManager": MANAGER,
             # Preflight has settled whose object it is, so a hand edit must not block a deploy.
             "pulumi.com/patchForce": "true",
         }
+        if pulumi.runtime.is_dry_run() and self._changes_role(obj):
+            # A preview would try the replacement against the old binding, and fail. It skips
+            # that dry run if any input is unknown.
+            annotations[STACK] = pulumi.Output.from_input(pulumi.UNKNOWN)
         if is_crd(obj.key):
             annotations["pulumi.com/waitFor"] = "condition=Established"
         elif is_custom(obj.key):
