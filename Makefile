@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test lint soak bench chromium
 
 demo: .venv/.installed
 	@$(BIN)/tenantry demo
 
-test: lint
+test: lint chromium
 	$(BIN)/pytest -n 2 --dist loadfile -m "not long"
 
 lint: .venv/.installed-dev
@@ -21,6 +22,11 @@ soak: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
+
+# The HTML report is tested in a real browser.
+chromium:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ $(SUDO) apt-get update -qq && $(SUDO) apt-get install -qq --no-install-recommends chromium; }
 
 .venv/.installed: requirements.txt pyproject.toml
 	@echo "Installing tenantry into .venv"
