@@ -1,30 +1,22 @@
 """Reaches a fleet's cluster from outside a Pulumi program."""
 
-import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 from tenantry.errors import Refusal
 from tenantry.fleet.reader import ResolvedCluster
 from tenantry.live.client import Client
+from tenantry.live.pulumi_cli import find_project
 
 
 def connect(cluster: ResolvedCluster, stacks: Path) -> Client:
     spec = cluster.spec
     if spec.kubeconfig is None:
         return Client.connect(spec.context)
-    return Client.connect(spec.context, _stack_secret(cluster.name, spec.kubeconfig.name, stacks))
-
-
-def _stack_secret(cluster: str, name: str, stacks: Path) -> str:
-    stack = json.loads(os.environ.get("TENANTRY_STACKS") or "{}").get(cluster, cluster)
-    failure = f"cannot read the secret {name} of the stack {stack}"
-    if not shutil.which("pulumi"):
-        raise Refusal(f"{failure}: pulumi is not on PATH")
-    command = ["pulumi", "config", "get", "--non-interactive", f"--stack={stack}", name]
-    done = subprocess.run(command, cwd=stacks.absolute().parent, capture_output=True, text=True)
+    project, secret = find_project(stacks), spec.kubeconfig.name
+    done = project.run(cluster.name, "config", "get", secret)
     if done.returncode:
-        raise Refusal(f"{failure}: {done.stderr.strip()}")
-    return done.stdout
+        stack = project.stack_of(cluster.name)
+        raise Refusal(
+            f"cannot read the secret {secret} of the stack {stack}: {done.stderr.strip()}"
+        )
+    return Client.connect(spec.context, done.stdout)

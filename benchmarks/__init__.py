@@ -1,0 +1,1 @@
+"""Side-by-side measurements of tenantry, plain Pulumi, kubectl and kustomize."""

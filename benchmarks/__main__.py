@@ -1,0 +1,83 @@
+"""`python -m benchmarks [ROW...]`: prints Markdown tables, and exits 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.measure import Run, median
+from benchmarks.rows import ROWS, Bench, Verdict
+from tenantry.errors import TenantryError, did_you_mean
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(ROWS)}")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each command (default: 3)")
+    parser.add_argument(
+        "--slow-repeats", type=int, default=1, help="runs of those that take minutes (default: 1)"
+    )
+    parser.add_argument(
+        "--scale", type=float, default=1, help="shrinks every size, for a trial (default: 1)"
+    )
+    args = parser.parse_args(argv)
+    for row in set(args.rows) - ROWS.keys():
+        parser.error(f'there is no row "{row}"; {did_you_mean(row, ROWS)}')
+    if min(args.repeats, args.slow_repeats, args.scale) <= 0:
+        parser.error("--repeats, --slow-repeats and --scale must be above 0")
+
+    memory = psutil.virtual_memory().total / 2**30
+    print(
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
+        f"Python {platform.python_version()}. Load at the start: {os.getloadavg()[0]:.1f}.\n"
+    )
+    verdicts: list[tuple[str, Verdict]] = []
+    with tempfile.TemporaryDirectory(prefix="tenantry-bench-") as folder:
+        bench = Bench(Path(folder), args.scale, args.repeats, args.slow_repeats)
+        try:
+            for row in args.rows or ROWS:
+                verdicts += ((row, verdict) for verdict in ROWS[row](bench))
+        finally:
+            _print(verdicts, bench.runs)
+    return 0 if all(verdict.holds for _, verdict in verdicts) else 1
+
+
+def _print(verdicts: Iterable[tuple[str, Verdict]], series: dict[str, list[Run]]) -> None:
+    print("| Row | Measure | Figure | Target | Result |\n|---|---|--:|--:|---|")
+    for row, verdict in verdicts:
+        target = f"{'≥' if verdict.at_least else '≤'} {verdict.limit:,}"
+        result = "holds" if verdict.holds else "missed"
+        print(f"| {row} | {verdict.what} | {_short(verdict.figure)} | {target} | {result} |")
+
+    print("\n| Command | Runs | Median s | Range s | CPU s | Cluster CPU s | Peak MiB | Load |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for label, runs in series.items():
+        if times := sorted(run.seconds for run in runs):
+            cells = [
+                str(len(runs)),
+                _short(median(runs)),
+                f"{_short(times[0])} to {_short(times[-1])}" if len(runs) > 1 else "",
+                _short(statistics.median(run.cpu_seconds for run in runs)),
+                _short(statistics.median(run.server_cpu_seconds for run in runs)),
+                f"{max(run.peak_mib for run in runs):,.0f}",
+                f"{max(run.load for run in runs):.1f}",
+            ]
+            print(f"| {label} | {' | '.join(cells)} |")
+
+
+def _short(figure: float) -> str:
+    digits = 0 if figure >= 100 else 1 if figure >= 10 else 2
+    return f"{figure:,.{digits}f}" if figure else ""
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except TenantryError as error:
+        sys.exit(str(error))

@@ -1,0 +1,90 @@
+"""The fleets that are measured, and the kustomize trees that build the same objects."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tenantry.catalog import BUILT_IN
+from tenantry.fleet.pins import fetch_objects
+from tenantry.fleet.reader import Fleet
+from tenantry.objects.cluster import render_cluster
+from tenantry.objects.model import TENANT, Body, masked
+from tenantry.report.yaml_out import yaml_stream
+
+CLUSTER = "c000"
+OBJECTS_PER_TENANT = 10
+
+_BASE = {"apiServer": {"cidrs": ["127.0.0.1/32"]}}
+
+
+def write(path: Path, content: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper), encoding="utf-8")
+
+
+def write_fleet(stacks: Path, tenants: int, clusters: int = 1, cpu: int = 16) -> None:
+    """Each tenant has a namespace, a quota, a LimitRange, three bindings and four policies."""
+    write(stacks / "base.yaml", _BASE)
+    write(stacks / "profiles/production.yaml", {"tenantDefaults": {"quota": {"requests.cpu": cpu}}})
+    names = (f"c{number:03}" for number in range(clusters))
+    write(stacks / "clusters.yaml", {n: {"context": n, "profiles": ["production"]} for n in names})
+    for number in range(tenants):
+        name = f"team-{number:04}"
+        members = {r: {"groups": [f"{name}-{r}"]} for r in ("owners", "editors", "viewers")}
+        network = {
+            "ingress": {"gateway": {"namespace": "gateway", "ports": [8080]}},
+            "egress": {"database": {"cidrs": ["198.51.100.0/24"], "ports": [5432]}},
+        }
+        write(stacks / f"tenants/{name}.yaml", members | {"network": network})
+
+
+def write_sized_fleet(stacks: Path, objects: int, operators: bool = False) -> list[Body]:
+    """As near to that many objects as whole tenants come, with the operators' CRDs on top."""
+    write_fleet(stacks, tenants=1)
+    if operators:
+        write(
+            stacks / "base.yaml", _BASE | {"operators": {n: {"crds": "upstream"} for n in BUILT_IN}}
+        )
+        settings = {"flux": {"repository": {"url": "https://git.example.com/deploy"}}}
+        for name in BUILT_IN:
+            tenant = {"podSecurity": "baseline", "operators": {name: settings.get(name, {})}}
+            write(stacks / f"tenants/with-{name.lower()}.yaml", tenant)
+    present = sum(body["kind"] != "CustomResourceDefinition" for body in rendered(stacks))
+    base = (stacks / "base.yaml").read_bytes()
+    write_fleet(stacks, 1 + round((objects - present) / OBJECTS_PER_TENANT))
+    (stacks / "base.yaml").write_bytes(base)
+    return rendered(stacks)
+
+
+def rendered(stacks: Path) -> list[Body]:
+    rendering = render_cluster(Fleet(stacks).cluster(CLUSTER).spec, fetch_objects)
+    return [masked(obj.body) for obj in rendering.objects]
+
+
+def write_kustomize_tree(root: Path, objects: Iterable[Body], cpu: int) -> Path:
+    """A base with a ready-made file for each tenant, and an overlay that sets the profile's quota.
+
+    That is the least work that kustomize can be given: it has no template to fill in.
+    """
+    files: dict[str, list[Body]] = {}
+    for body in objects:
+        if body["kind"] == "ResourceQuota":
+            body = body | {"spec": {"hard": body["spec"]["hard"] | {"requests.cpu": "4"}}}
+        owner = body["metadata"]["labels"].get(TENANT, "shared")
+        files.setdefault(f"{owner}.yaml", []).append(body)
+    write(root / "base/kustomization.yaml", {"resources": list(files)})
+    for name, bodies in files.items():
+        (root / "base" / name).write_text(yaml_stream(bodies), encoding="utf-8")
+    change = [{"op": "replace", "path": "/spec/hard/requests.cpu", "value": str(cpu)}]
+    patch = {"target": {"kind": "ResourceQuota"}, "patch": yaml.safe_dump(change)}
+    write(root / CLUSTER / "kustomization.yaml", {"resources": ["../base"], "patches": [patch]})
+    return root / CLUSTER
+
+
+def by_identity(stream: Path) -> Mapping[tuple[str, ...], Body]:
+    bodies = yaml.load_all(stream.read_bytes(), Loader=yaml.CSafeLoader)
+    return {
+        (b["kind"], b["metadata"].get("namespace", ""), b["metadata"]["name"]): b for b in bodies
+    }

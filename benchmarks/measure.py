@@ -1,0 +1,86 @@
+"""Runs a command, and records the time and memory that it and its children took."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_MIB = 2**20
+_SAMPLE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float
+    server_cpu_seconds: float
+    peak_mib: float
+    """The most that all of its processes held at one time."""
+    python_peak_mib: float
+    """The most that any one Python process held."""
+    load: float
+    """The machine's one-minute load average when it ended."""
+
+
+def measure(
+    command: Sequence[str | Path],
+    cwd: Path,
+    env: Mapping[str, str] | None = None,
+    servers: Sequence[int] = (),
+    stdout: Path | None = None,
+) -> Run:
+    with tempfile.TemporaryFile() as log, stdout.open("wb") if stdout else log as out:
+        server_cpu, started = _cpu_of(servers), time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=log
+        )
+        memory = _MemoryWatch(process.pid)
+        memory.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        memory.finished.set()
+        memory.join()
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(f"{command} failed:\n{log.read().decode()[-4000:]}")
+    cpu = usage.ru_utime + usage.ru_stime
+    peaks = (memory.total / _MIB, memory.python / _MIB)
+    return Run(seconds, cpu, _cpu_of(servers) - server_cpu, *peaks, os.getloadavg()[0])
+
+
+def median(runs: Sequence[Run]) -> float:
+    return statistics.median(run.seconds for run in runs)
+
+
+def _cpu_of(pids: Sequence[int]) -> float:
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+
+class _MemoryWatch(threading.Thread):
+    """Samples resident memory, since the kernel's own peak includes the forking parent's."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__()
+        self.finished = threading.Event()
+        self.total = self.python = 0
+        self._root = psutil.Process(pid)
+
+    def run(self) -> None:
+        pause = 0.02
+        while not self.finished.wait(pause):
+            pause = min(pause * 1.2, _SAMPLE_SECONDS)
+            with contextlib.suppress(psutil.Error):
+                family = [self._root, *self._root.children(recursive=True)]
+                sizes = [(each.memory_info().rss, Path(each.exe()).name) for each in family]
+                self.total = max(self.total, sum(size for size, _ in sizes))
+                pythons = [size for size, name in sizes if name.startswith("python")]
+                self.python = max([self.python, *pythons])

@@ -1,0 +1,159 @@
+"""Each row measures one kind of work, and judges it against its targets."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks import fleets, rig
+from benchmarks.fleets import CLUSTER
+from benchmarks.measure import Run, measure, median
+from tenantry.objects.model import Body
+from tenantry.sandbox.programs import conda_bin
+
+TENANTRY = Path(sys.executable).with_name("tenantry")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    what: str
+    figure: float
+    limit: float
+    at_least: bool = False
+
+    @property
+    def holds(self) -> bool:
+        return self.figure >= self.limit if self.at_least else self.figure <= self.limit
+
+
+@dataclass
+class Bench:
+    folder: Path
+    scale: float
+    repeats: int
+    slow_repeats: int
+    runs: dict[str, list[Run]] = field(default_factory=dict)
+    _fleets: dict[Path, list[Body]] = field(default_factory=dict)
+
+    def sized(self, count: int) -> int:
+        return max(1, round(count * self.scale))
+
+    def series(self, label: str, once: Callable[[], Run], slow: bool = False) -> list[Run]:
+        """Measured once, however many rows need it."""
+        runs = self.runs.setdefault(label, [])
+        while len(runs) < (self.slow_repeats if slow else self.repeats):
+            runs.append(once())
+            print(f"{label}: {runs[-1].seconds:.2f} s", file=sys.stderr)
+        return runs
+
+    def fleet(self, size: int, operators: bool = False) -> tuple[Path, list[Body]]:
+        stacks = self.folder / f"fleet-{size}"
+        if stacks not in self._fleets:
+            self._fleets[stacks] = fleets.write_sized_fleet(stacks, self.sized(size), operators)
+        return stacks, self._fleets[stacks]
+
+    def first_deploy(self, way: str, size: int, operators: bool = False) -> list[Run]:
+        stacks, objects = self.fleet(size, operators)
+        command = {"tenantry up": rig.TENANTRY_UP, "kubectl apply": rig.KUBECTL_APPLY}.get(way)
+
+        def once() -> Run:
+            with rig.fresh_rig(stacks, objects, typed="typed" in way) as fresh:
+                return fresh.run(command or rig.PULUMI_UP)
+
+        crds = sum(body["kind"] == "CustomResourceDefinition" for body in objects)
+        label = f"{way}, {len(objects) - crds:,} objects" + (f" and {crds} CRDs" if crds else "")
+        return self.series(label, once, slow=command is None or size > 1000)
+
+
+def up(bench: Bench) -> Sequence[Verdict]:
+    ours = median(bench.first_deploy("tenantry up", 1000))
+    kubectl = median(bench.first_deploy("kubectl apply", 1000))
+    typed = median(bench.first_deploy("pulumi up, typed program", 1000))
+    return [
+        Verdict("typed program / tenantry up", typed / ours, 8, at_least=True),
+        Verdict("tenantry up / kubectl apply", ours / kubectl, 3),
+    ]
+
+
+def scale(bench: Bench) -> Sequence[Verdict]:
+    small, large = (bench.first_deploy("tenantry up", size) for size in (1000, 10_000))
+    return [
+        Verdict("ten times the objects / tenantry up", median(large) / median(small), 12),
+        Verdict("largest Python process, MiB", max(run.python_peak_mib for run in large), 512),
+        Verdict("all processes, MiB", max(run.peak_mib for run in large), 3072),
+    ]
+
+
+def plain(bench: Bench) -> Sequence[Verdict]:
+    ours = median(bench.first_deploy("pulumi up, tenantry's program", 1000))
+    typed = median(bench.first_deploy("pulumi up, typed program", 1000))
+    return [Verdict("typed program / tenantry's program", typed / ours, 1, at_least=True)]
+
+
+def crds(bench: Bench) -> Sequence[Verdict]:
+    ours = median(bench.first_deploy("pulumi up, tenantry's program", 300, operators=True))
+    typed = median(bench.first_deploy("pulumi up, typed program", 300, operators=True))
+    return [Verdict("typed program / tenantry's program", typed / ours, 3, at_least=True)]
+
+
+def preview(bench: Bench) -> Sequence[Verdict]:
+    stacks, objects = bench.fleet(1000)
+    size = f"{len(objects):,} objects"
+    with rig.fresh_rig(stacks, objects) as fresh:
+        fresh.run(rig.TENANTRY_UP)
+        ours = bench.series(f"pulumi preview, {size}", lambda: fresh.run(rig.PULUMI_PREVIEW))
+    with rig.fresh_rig(stacks, objects) as fresh:
+        fresh.run(rig.KUBECTL_APPLY)
+        kubectl = bench.series(f"kubectl diff, {size}", lambda: fresh.run(rig.KUBECTL_DIFF))
+    return [Verdict("pulumi preview / kubectl diff", median(ours) / median(kubectl), 2)]
+
+
+def render(bench: Bench) -> Sequence[Verdict]:
+    folder, tenants = bench.folder / "render", bench.sized(1000)
+    fleets.write_fleet(folder / "stacks", tenants)
+    overlay = fleets.write_kustomize_tree(folder / "tree", fleets.rendered(folder / "stacks"), 16)
+    ours_file, theirs_file = folder / "ours.yaml", folder / "theirs.yaml"
+    ours = bench.series(
+        f"tenantry render, {tenants:,} tenants",
+        lambda: measure([TENANTRY, "render", CLUSTER], folder, stdout=ours_file),
+    )
+    theirs = bench.series(
+        f"kustomize build, {tenants:,} tenants", lambda: _kustomize(overlay, theirs_file), slow=True
+    )
+    if fleets.by_identity(ours_file) != fleets.by_identity(theirs_file):
+        raise RuntimeError("render and kustomize built different objects")
+    return [Verdict("kustomize / render", median(theirs) / median(ours), 3, at_least=True)]
+
+
+def diff(bench: Bench) -> Sequence[Verdict]:
+    folder, count = bench.folder / "diff", bench.sized(100)
+    fleets.write_fleet(folder / "before", count, clusters=count, cpu=16)
+    fleets.write_fleet(folder / "stacks", count, clusters=count, cpu=32)
+    overlay = fleets.write_kustomize_tree(folder / "tree", fleets.rendered(folder / "stacks"), 32)
+    ours = bench.series(
+        f"tenantry diff, {count} clusters of {count} tenants",
+        lambda: measure([TENANTRY, "diff", "--base", "before"], folder),
+    )
+    # Every cluster of either tree costs kustomize the same, and building them all takes too long.
+    one = bench.series("kustomize build, one of those clusters", lambda: _kustomize(overlay))
+    ratio = median(one) * 2 * count / median(ours)
+    return [
+        Verdict("tenantry diff, seconds", median(ours), 10),
+        Verdict(f"{2 * count} kustomize builds / tenantry diff", ratio, 10, at_least=True),
+    ]
+
+
+def check(bench: Bench) -> Sequence[Verdict]:
+    often = dataclasses.replace(bench, repeats=bench.repeats * 5)
+    runs = often.series(
+        "tenantry check, example fleet", lambda: measure([TENANTRY, "check"], rig.REPO)
+    )
+    return [Verdict("tenantry check, seconds", median(runs), 0.6)]
+
+
+def _kustomize(overlay: Path, stdout: Path | None = None) -> Run:
+    return measure([conda_bin("kustomize") / "kustomize", "build"], overlay, stdout=stdout)
+
+
+ROWS = {row.__name__: row for row in (check, diff, render, preview, up, scale, plain, crds)}
