@@ -108,6 +108,10 @@ class Project:
         """Starts pulumi in its own process group, with all its output on `.stdout`."""
         return self._spawn(("pulumi", "--non-interactive", *args), env, stderr=subprocess.STDOUT)
 
+    def spawn(self, *command, env=None, stdin=subprocess.DEVNULL):
+        """Starts any command in its own process group, with `.stdout` and `.stderr` apart."""
+        return self._spawn(command, env, subprocess.PIPE, stdin)
+
     def init_stack(self, name, config=None, secrets=None):
         """Values in `config` that are not strings are stored as JSON."""
         self.pulumi("stack", "init", name)
@@ -148,12 +152,12 @@ class Project:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
 
-    def _spawn(self, command, env, stderr):
+    def _spawn(self, command, env, stderr, stdin=subprocess.DEVNULL):
         process = subprocess.Popen(
             list(map(str, command)),
             cwd=self.root,
             env=self.env | (env or {}),
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
