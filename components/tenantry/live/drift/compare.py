@@ -1,0 +1,117 @@
+"""Compares one declared object with the live one, leaving out what the server filled in."""
+
+import base64
+import contextlib
+import json
+from typing import Any, NamedTuple
+
+from tenantry.errors import SpecPath
+from tenantry.live.client import Client
+from tenantry.live.drift.fields import ADDED, REMOVED, Change, differences
+from tenantry.live.drift.managers import is_deploy, writers
+from tenantry.live.drift.runtime import with_runtime_fields
+from tenantry.objects.model import STACK, Body, Key, KubeObject, masked, with_metadata
+from tenantry.spec.quantity import amount
+from tenantry.spec.secret import Secret
+
+SECRET = ("", "Secret")
+
+
+class Comparison(NamedTuple):
+    declared: Body
+    """What a deploy applies. A secret stays a stand-in only if the live value is not ours."""
+    expected: Body
+    """That, with defaults and with what controllers own."""
+    changes: list[Change]
+
+
+def content(body: Body) -> Body:
+    """The part of an object that a deploy answers for."""
+    metadata = {field: body["metadata"].get(field) or {} for field in ("labels", "annotations")}
+    fields = {k: v for k, v in body.items() if k not in ("apiVersion", "kind", "status")}
+    return fields | {"metadata": metadata}
+
+
+def as_applied(obj: KubeObject, stack: str | None) -> Body:
+    body = with_metadata(obj.body, annotations={STACK: stack} if stack else None)
+    if obj.key[:2] == SECRET:
+        texts = body.pop("stringData", None) or {}
+        data = {key: v if isinstance(v, Secret) else encoded(v) for key, v in texts.items()}
+        if data := (body.pop("data", None) or {}) | data:
+            body["data"] = data
+    return body
+
+
+def encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+class Comparer:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.forbidden: set[Key] = set()
+        """Objects for which the caller may not ask for a dry run."""
+        # Tenants share most content, so one dry run that found only defaults speaks for many.
+        self._only_defaults: set[str] = set()
+
+    def compare(self, obj: KubeObject, live: Body, path: str, stack: str | None) -> Comparison:
+        declared = _with_live_secrets(as_applied(obj, stack), live, live, ())
+        wanted = with_runtime_fields(obj, declared, live)
+        if obj.key[:2] == SECRET:
+            wanted = {"type": "Opaque"} | wanted
+        changes = list(differences(content(wanted), content(live)))
+        if not changes or obj.key[:2] == SECRET:
+            return Comparison(declared, wanted, changes)
+
+        question = _question(wanted, live, changes)
+        if question in self._only_defaults:
+            return Comparison(declared, live, [])
+        if expected := self._dry_run(obj.key, wanted, live, path):
+            changes = list(differences(content(expected), content(live)))
+            if not changes:
+                self._only_defaults.add(question)
+            return Comparison(declared, expected, changes)
+        return Comparison(declared, wanted, [c for c in changes if not _is_default(c, live)])
+
+    def _dry_run(self, key: Key, wanted: Body, live: Body, path: str) -> Body | None:
+        """What the server would store. It refuses where a field is immutable, as in a Job."""
+        metadata = live["metadata"] | content(wanted)["metadata"]
+        metadata.pop("managedFields", None)
+        body = masked(wanted) | {"metadata": metadata}
+        status, answer = self.client.request("PUT", path, body, {"dryRun": "All"})
+        if status == 403:
+            self.forbidden.add(key)
+        return answer if status == 200 else None
+
+
+def _question(wanted: Body, live: Body, changes: list[Change]) -> str:
+    bodies = [body | {"metadata": None, "status": None} for body in (wanted, live)]
+    in_metadata = [change for change in changes if change.path[0] == "metadata"]
+    return json.dumps([bodies, in_metadata], sort_keys=True, default=str)
+
+
+def _with_live_secrets(declared: Any, value: Any, live: Body, path: SpecPath) -> Any:
+    """A secret value is as deployed for as long as our apply is still its writer."""
+    if isinstance(declared, Secret):
+        return value if value is not None and writers(live, path).deploy else declared
+    if not isinstance(declared, dict) or not isinstance(value, dict):
+        return declared
+    return {k: _with_live_secrets(v, value.get(k), live, (*path, k)) for k, v in declared.items()}
+
+
+def _is_default(change: Change, live: Body) -> bool:
+    """Without a dry run: the server's own additions are the ones that no writer claims."""
+    if isinstance(change.path[-1], int) and change.type == REMOVED:
+        return False
+    wrote = writers(live, change.path)
+    if change.type == REMOVED:
+        return not change.declared and not wrote.others
+    if change.type == ADDED:
+        if wrote.others or wrote.exact:
+            return False
+        if isinstance(change.path[-1], int) and wrote.deploy:
+            return False
+        return any(map(is_deploy, live["metadata"].get("managedFields") or ()))
+    with contextlib.suppress(ValueError):
+        return wrote.deploy and amount(str(change.declared)) == amount(str(change.live))
+    return False

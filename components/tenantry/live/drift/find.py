@@ -1,0 +1,119 @@
+"""Finds every object of a cluster that is not as its files say."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from tenantry.checks.isolation.findings import some
+from tenantry.live.client import CONNECTIONS, Client
+from tenantry.live.drift.blame import blamed
+from tenantry.live.drift.compare import Comparer, Comparison
+from tenantry.live.drift.fields import Change
+from tenantry.live.drift.orphans import orphans
+from tenantry.live.drift.stacks import Stacks
+from tenantry.live.drift.survey import Survey, is_terminating
+from tenantry.live.inventory import LiveObject
+from tenantry.objects.cluster import Rendering
+from tenantry.objects.model import Body, Key, KubeObject
+
+CHANGED, MISSING, ORPHANED = "changed", "missing", "orphaned"
+
+
+@dataclass
+class Drift:
+    """One object that is changed, missing or orphaned."""
+
+    state: str
+    key: Key
+    tenant: str | None
+    stack: str | None
+    obj: KubeObject | None = None
+    comparison: Comparison | None = None
+    changes: list[Change] = field(default_factory=list)
+    managers: tuple[str, ...] = ()
+    pending: bool = False
+    """Whether some of it is an edit of the files that was not deployed."""
+    deployed: Body | None = None
+    """Its inputs in the stack's state, if that could be read and holds it."""
+    remedy: str = ""
+    """What to do, where `--repair` will not."""
+
+
+@dataclass
+class Report:
+    survey: Survey
+    stacks: set[str]
+    """This project's stacks that hold a declared object."""
+    drifts: list[Drift]
+    warnings: list[str]
+
+
+def find_drift(client: Client, rendering: Rendering, stacks: Stacks) -> Report:
+    survey = Survey(client, rendering.objects)
+    comparer = Comparer(client)
+    objects = [obj for obj in rendering.objects if not survey.lost_with_namespace(obj)]
+    stack_of = {obj.key: survey.stack_of(obj) for obj in objects}
+    ours = {stack for stack in set(stack_of.values()) if stack and stacks.is_ours(stack)}
+
+    def compare(obj: KubeObject) -> Comparison | None:
+        live = survey.live.get(obj.key)
+        if live is None or is_terminating(live):
+            return None
+        return comparer.compare(obj, live, survey.path(obj), stack_of[obj.key])
+
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        comparisons = list(pool.map(compare, objects))
+
+    drifts = []
+    for obj, comparison in zip(objects, comparisons, strict=True):
+        if comparison and not comparison.changes:
+            continue
+        stack = stack_of[obj.key]
+        drift = Drift(CHANGED if comparison else MISSING, obj.key, obj.tenant, stack, obj)
+        _consult_state(drift, stacks, [stack] if stack else sorted(ours))
+        if comparison:
+            drift.comparison = comparison
+            drift.changes = list(blamed(comparison, survey.live[obj.key], drift.deployed))
+            drift.managers = tuple(sorted({m for c in drift.changes for m in c.managers}))
+            drift.pending |= any(change.pending for change in drift.changes)
+        drifts.append(drift)
+    drifts += (_orphan(live, stacks) for live in orphans(survey.undeclared, ours))
+    drifts.sort(key=lambda drift: (drift.key.namespace, drift.key.kind, drift.key))
+    return Report(survey, ours, drifts, list(_warnings(survey, comparer, stacks, ours)))
+
+
+def _consult_state(drift: Drift, stacks: Stacks, candidates: list[str]) -> None:
+    deploys = [stacks.last_deploy(stack) for stack in candidates]
+    for stack, deploy in zip(candidates, deploys, strict=True):
+        if deploy and drift.key in deploy.inputs:
+            drift.stack, drift.deployed = stack, deploy.inputs[drift.key]
+            return
+    drift.pending = bool(deploys) and all(deploys)
+
+
+def _orphan(live: LiveObject, stacks: Stacks) -> Drift:
+    drift = Drift(ORPHANED, live.key, live.tenant, live.stack)
+    if deploy := stacks.last_deploy(live.stack):
+        drift.deployed = deploy.inputs.get(live.key)
+        drift.pending = drift.deployed is not None
+    if not drift.pending and not live.applied_versions:
+        entries = live.metadata.get("managedFields") or ()
+        drift.managers = tuple(sorted({e["manager"] for e in entries if "subresource" not in e}))
+    return drift
+
+
+def _warnings(survey: Survey, comparer: Comparer, stacks: Stacks, ours: set[str]) -> Iterator[str]:
+    if not ours:
+        yield f"no stack of this project has deployed to the cluster of {survey.client.label}"
+    if survey.unlisted:
+        yield f"cannot list {some(sorted(survey.unlisted))}, so their orphans are not shown"
+    if comparer.forbidden:
+        yield (
+            f"the API server forbade a dry run of {some(sorted(map(str, comparer.forbidden)), 1)}, "
+            "so a field there that no manager claims is taken for a default"
+        )
+    for stack, reason in stacks.unreadable.items():
+        yield (
+            f"cannot read the state of {stack}, so what was never deployed may look removed: "
+            + reason
+        )

@@ -1,0 +1,53 @@
+"""Who last wrote a field, by `metadata.managedFields`. A writer chooses its own name there."""
+
+import json
+from typing import Any, NamedTuple
+
+from tenantry.errors import SpecPath
+from tenantry.live.drift.fields import covers
+from tenantry.objects.model import MANAGER, Body
+
+
+class Writers(NamedTuple):
+    deploy: bool = False
+    """Whether tenantry's own apply set the live value."""
+    others: tuple[str, ...] = ()
+    exact: bool = False
+    """False if they own something around the field as a whole, such as a binding's subjects."""
+
+
+def is_deploy(entry: Body) -> bool:
+    return entry.get("manager") == MANAGER and entry.get("operation") == "Apply"
+
+
+def writers(live: Body, path: SpecPath) -> Writers:
+    owners: dict[int, list[Body]] = {}
+    for entry in live["metadata"].get("managedFields") or ():
+        if depth := _depth(entry.get("fieldsV1") or {}, live, path):
+            owners.setdefault(depth, []).append(entry)
+    if not owners:
+        return Writers()
+    nearest = owners[max(owners)]
+    others = {entry.get("manager", "unknown") for entry in nearest if not is_deploy(entry)}
+    return Writers(any(map(is_deploy, nearest)), tuple(sorted(others)), max(owners) == len(path))
+
+
+def _depth(fields: Body, value: Any, path: SpecPath) -> int:
+    """How far along the path this manager's claim lies, or 0 if it has none."""
+    for depth, step in enumerate(path):
+        if not fields:
+            return depth
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+            name = f"f:{step}"
+        else:
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+            name = next((name for name in fields if _selects(name, value)), "")
+        if name not in fields:
+            return 0
+        fields = fields[name]
+    return len(path)
+
+
+def _selects(name: str, entry: Any) -> bool:
+    return name.startswith(("k:", "v:")) and covers(entry, json.loads(name[2:]))

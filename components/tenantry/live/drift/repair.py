@@ -1,0 +1,144 @@
+"""Puts objects back as a deploy left them, down to who owns each field."""
+
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from tenantry.errors import Refusal, TenantryError
+from tenantry.live.client import CONNECTIONS, Client
+from tenantry.live.drift.compare import SECRET, as_applied, encoded
+from tenantry.live.drift.fields import restored
+from tenantry.live.drift.find import Drift, Report
+from tenantry.live.drift.remedies import is_data, redeploy
+from tenantry.live.drift.stacks import Stacks
+from tenantry.objects.kinds import RBAC, dig
+from tenantry.objects.model import MANAGER, Body, Key, with_metadata
+from tenantry.spec.secret import Secret
+
+_UNDO = "tenantry-repair"
+_PULUMI_NOTES = {"pulumi.com/patchFieldManager": MANAGER, "pulumi.com/patchForce": "true"}
+
+
+def check_cluster(report: Report, stacks: Stacks, name: str, clusters: Collection[str]) -> None:
+    """Refuses unless a stack of this project deployed these files' cluster here."""
+    client = report.survey.client
+    if not report.stacks:
+        raise Refusal(
+            f"the cluster of {client.label} holds nothing that this project deployed, so nothing "
+            "was changed; check the context, or run `pulumi up`"
+        )
+    here = dig(client.get("/api/v1/namespaces/kube-system"), "metadata", "uid")
+    for stack in sorted(report.stacks):
+        deploy = stacks.last_deploy(stack) if report.drifts else None
+        cluster = (deploy and deploy.cluster) or stack.partition("/")[2]
+        is_another = cluster != name and cluster in clusters and report.drifts
+        if is_another or (deploy and deploy.cluster_id not in (None, here)):
+            raise Refusal(
+                f"wrong cluster: {client.label} leads to one that was not deployed as {name}, "
+                f"by the state and objects of {stack}. Nothing was changed; fix the context"
+            )
+
+
+def repair(report: Report, stacks: Stacks) -> dict[Key, str]:
+    """Repairs each drift that has no other remedy. Returns a remedy for each that failed."""
+
+    def attempt(drift: Drift) -> str:
+        try:
+            _repair(drift, report, stacks)
+        except TenantryError as error:
+            return f"{redeploy(drift)}, since the repair failed: {error}"
+        return ""
+
+    failed = {}
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        for wave in _waves(report):
+            outcomes = zip(wave, pool.map(attempt, wave), strict=True)
+            failed |= {drift.key: remedy for drift, remedy in outcomes if remedy}
+    return failed
+
+
+def _waves(report: Report) -> Iterator[list[Drift]]:
+    """Neighbours of one kind go together, and the kinds in the order of a deploy."""
+    by_key = {drift.key: drift for drift in report.drifts if not drift.remedy}
+    kinds: dict[tuple[str, str], list[Drift]] = {}
+    for obj in report.survey.objects:
+        if obj.key in by_key:
+            kinds.setdefault(obj.key[:2], []).append(by_key[obj.key])
+    yield from kinds.values()
+
+
+def _repair(drift: Drift, report: Report, stacks: Stacks) -> None:
+    assert drift.obj and drift.stack
+    client, path = report.survey.client, report.survey.path(drift.obj)
+    comparison, live = drift.comparison, report.survey.live.get(drift.key)
+    declared = comparison.declared if comparison else as_applied(drift.obj, drift.stack)
+    declared = _revealed(declared, drift.stack, stacks)
+    declared = with_metadata(declared, annotations=_pulumi_notes(drift.deployed or live))
+
+    if comparison and live:
+        if drift.key.group == RBAC and any(c.path[0] == "roleRef" for c in drift.changes):
+            _delete_binding(client, path, declared, live)
+        else:
+            # An apply cannot remove what someone else added, so an update comes first.
+            expected = _revealed(comparison.expected, drift.stack, stacks)
+            changes = [change for change in drift.changes if not is_data(drift, change)]
+            undone = restored(live, expected, changes)
+            _send(client, drift.key, "PUT", path, undone, {"fieldManager": _UNDO})
+
+    query = {"fieldManager": MANAGER, "force": "true"}
+    applied = _send(client, drift.key, "PATCH", path, declared, query, "apply-patch+yaml")
+    # As a co-owner, that update would keep alive any field that later leaves the files.
+    entries = applied["metadata"]["managedFields"]
+    patch = []
+    for index in reversed(range(len(entries))):
+        if entries[index].get("manager") == _UNDO:
+            entry = f"/metadata/managedFields/{index}"
+            patch.append({"op": "test", "path": f"{entry}/manager", "value": _UNDO})
+            patch.append({"op": "remove", "path": entry})
+    if patch:
+        _send(client, drift.key, "PATCH", path, patch, {}, "json-patch+json")
+
+
+def _delete_binding(client: Client, path: str, declared: Body, live: Body) -> None:
+    """A roleRef is immutable. The dry run shows first that the right binding can be made."""
+    status, answer = client.request("POST", path.rpartition("/")[0], declared, {"dryRun": "All"})
+    if status != 409:
+        raise Refusal(answer.get("message") or "it changed meanwhile")
+    options = {"preconditions": {"uid": live["metadata"]["uid"]}}
+    status, answer = client.request("DELETE", path, options)
+    if status >= 400:
+        raise Refusal(str(answer.get("message")))
+
+
+def _pulumi_notes(body: Body | None) -> dict[str, str]:
+    notes = dig(body, "metadata", "annotations") or {}
+    return _PULUMI_NOTES | {k: v for k, v in notes.items() if k.startswith("pulumi.com/")}
+
+
+def _revealed(data: Any, stack: str, stacks: Stacks) -> Any:
+    if isinstance(data, Secret):
+        try:
+            return encoded(stacks.reveal(stack, data))
+        except TenantryError as error:
+            raise Refusal(f"cannot get a secret value: {error}") from None
+    if isinstance(data, dict):
+        return {key: _revealed(value, stack, stacks) for key, value in data.items()}
+    return data
+
+
+def _send(
+    client: Client,
+    key: Key,
+    method: str,
+    path: str,
+    body: Any,
+    query: dict[str, str],
+    media: str = "json",
+) -> Body:
+    headers = {"Content-Type": f"application/{media}"}
+    status, answer = client.request(method, path, body, query, headers)
+    if status >= 400:
+        # A webhook's message can quote what it was sent.
+        reason = answer.get("reason" if key[:2] == SECRET else "message")
+        raise Refusal(f"the API server answered {status}: {reason}")
+    return answer
