@@ -335,6 +335,25 @@ def test_tampered(api, run, declared, hole):
         caught(run, expected)
 
 
+@pytest.mark.parametrize(("name", "counts"), [("tenantry-operator", True), ("other", False)])
+def test_only_our_own_policies_count_as_protection(api, run, declared, name, counts):
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["networkpolicies"]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule | {"operations": ["UPDATE", "DELETE"]}]},
+        "validations": [{"expression": "request.userInfo.username != 'tenantry:verify'"}],
+    }
+    bound = {"policyName": name, "validationActions": ["Deny"]}
+    policy = manifest(ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec)
+    in_force = manifest(ADMISSION, "ValidatingAdmissionPolicyBinding", name, spec=bound)
+    target = declared["NetworkPolicy shop/tenantry-default-deny"]
+    owner = {"user": "tenantry:verify", "groups": [SHOP["name"].encode().decode("latin-1")]}
+    editable = labelled(**{"tenantry/editable": "true"})
+    with planted(api, policy, in_force), tampered(api, target, editable):
+        eventually(lambda: f"'{name}'" in api.send("DELETE", api.path(target), **owner))
+        told = failures(run).get("MTB-PL1-BC-CPI-2", "")
+    assert told == "" if counts else "not because it is protected" in told
+
+
 def test_node_ports_need_both_gates_open(api, run, declared):
     types = {"metadata": {"annotations": {"tenantry/service-types": "ClusterIP,NodePort"}}}
     with tampered(api, declared["Namespace shop"], types):

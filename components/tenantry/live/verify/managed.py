@@ -8,9 +8,11 @@ from tenantry.checks.isolation.findings import some
 from tenantry.errors import Problem
 from tenantry.live.verify.results import Check, Result, Status, result
 from tenantry.live.verify.survey import REDEPLOY, Home, Survey
-from tenantry.objects.admission.guards import IS_MANAGED, IS_MANAGED_NAMESPACE
 from tenantry.objects.model import MANAGED_BY, Body, KubeObject, namespace_key
 
+# An operator's policy may guard the same object, and the server names only one of the two.
+_OUR_POLICY = "ValidatingAdmissionPolicy 'tenantry-"
+_POLICY_FAULT = "resulted in error"
 # RBAC refuses, before admission, any change to a role or binding with rights beyond the caller's.
 _ESCALATES = "is attempting to grant RBAC permissions not currently held"
 
@@ -61,7 +63,7 @@ def _try(survey: Survey, home: Home, who: Subject, attempts: list[_Attempt]) -> 
         elif answer.status == 404:
             message = f"{obj.key} is missing"
             yield result(Check.MANAGED, Status.FAILED, home.tenant, message, remedy=REDEPLOY)
-        elif not answer.says(IS_MANAGED, IS_MANAGED_NAMESPACE, _ESCALATES):
+        elif not answer.says(_ESCALATES, _OUR_POLICY) or answer.says(_POLICY_FAULT):
             message = f"{who} cannot {action} {obj.key}, but not because it is protected"
             chain = [Problem(answer.refusal)]
             yield result(Check.MANAGED, Status.FAILED, home.tenant, message, chain=chain)
