@@ -86,3 +86,22 @@ class Node:
                 break
             node = child
         return node.place
+
+
+class Contents:
+    """Numbers nodes so that those which say the same, wherever they stand, get one number."""
+
+    def __init__(self) -> None:
+        self._of_node: dict[Node, int] = {}
+        self._numbers: dict[object, int] = {}
+
+    def number(self, node: Node) -> int:
+        if node not in self._of_node:
+            value = node.value
+            if isinstance(value, dict):
+                value = (*value, *map(self.number, value.values()))
+            elif isinstance(value, list):
+                value = tuple(map(self.number, value))
+            content = (type(node.value), value, node.blank)
+            self._of_node[node] = self._numbers.setdefault(content, len(self._numbers))
+        return self._of_node[node]

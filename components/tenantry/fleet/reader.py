@@ -1,6 +1,5 @@
 """Turns a stacks folder into one validated spec for each cluster."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from tenantry.fleet.folder import Folder
 from tenantry.fleet.includes import Includes
 from tenantry.fleet.layers import NOTHING, Layers
 from tenantry.fleet.merge import Merger, blanks_in_namespaces
-from tenantry.fleet.nodes import Node
+from tenantry.fleet.nodes import Contents, Node
 from tenantry.fleet.profiles import ordered_profiles
 from tenantry.fleet.validation import (
     Validated,
@@ -77,7 +76,8 @@ class Fleet:
             ordered_profiles(profile.child("extends"), self.folder.profiles, self._problems)
         self._merger = Merger()
         self._includes = Includes(root)
-        self._tenants: dict[tuple[str, Node], Validated[TenantFile]] = {}
+        self._contents = Contents()
+        self._tenants: dict[tuple[str, int], Validated[TenantFile]] = {}
         place = self.folder.base.place
         self._file_layer = Node({"tenants": Node(self.folder.tenants, place)}, place)
 
@@ -197,11 +197,17 @@ class Fleet:
         )
 
     def _tenant(self, name: str, node: Node) -> Validated[TenantFile]:
-        if (name, node) not in self._tenants:
-            result = validate(TenantFile, node, ("tenants", name), self._operators)
-            result.problems.extend(blanks_in_namespaces(node))
-            self._tenants[name, node] = result
-        return self._tenants[name, node]
+        """By content, since substitution builds new nodes for each cluster."""
+        key = name, self._contents.number(node)
+        if key in self._tenants:
+            return self._tenants[key]
+        result = validate(TenantFile, node, ("tenants", name), self._operators)
+        # These name their lines, which another cluster's layers need not share.
+        blanks = list(blanks_in_namespaces(node))
+        result.problems.extend(blanks)
+        if not blanks:
+            self._tenants[key] = result
+        return result
 
     def _unknown(self, what: str, name: str, known: Iterable[str]) -> NoReturn:
         message = f'there is no {what} "{name}"; {did_you_mean(name, known)}'
@@ -215,8 +221,12 @@ def _namespaces(tenant: Node) -> list[str]:
 
 
 def _subjects_in(defaults: Node) -> Subjects:
+    """The members, and the people whom operators' settings name. Guests are not among them."""
     found: dict[str, list[str]] = {"groups": [], "users": [], "serviceAccounts": []}
-    for role, kind in itertools.product(("owners", "editors", "viewers"), found):
-        listed = defaults.at((role, kind))
-        found[kind] += [str(item.value) for item in (listed.items if listed else ())]
+    holders = [defaults.only(("owners", "editors", "viewers", "operators"))]
+    for holder in holders:
+        for key, child in holder.entries.items():
+            if key in found and holder.entries.keys() <= {*found, "role"}:
+                found[key] += [str(item.value) for item in child.items]
+            holders.append(child)
     return Subjects.model_construct(None, **found)
