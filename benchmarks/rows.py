@@ -152,8 +152,35 @@ def check(bench: Bench) -> Sequence[Verdict]:
     return [Verdict("tenantry check, seconds", median(runs), 0.6)]
 
 
+def proof(bench: Bench) -> Sequence[Verdict]:
+    def seconds(tenants: int) -> float:
+        folder = bench.folder / f"proof-{tenants}"
+        fleets.write_fleet(folder / "stacks", tenants)
+        label = f"tenantry check, {tenants:,} tenants"
+        return median(bench.series(label, lambda: measure([TENANTRY, "check"], folder)))
+
+    small, large = seconds(bench.sized(1000)), seconds(bench.sized(4000))
+    return [
+        Verdict("tenantry check of 1,000 tenants, seconds", small, 5),
+        Verdict("four times the tenants / tenantry check", large / small, 4.8),
+    ]
+
+
+def verify(bench: Bench) -> Sequence[Verdict]:
+    stacks, tenants = bench.folder / "verify", bench.sized(100)
+    fleets.write_fleet(stacks, tenants)
+    with rig.fresh_rig(stacks, fleets.rendered(stacks)) as fresh:
+        fresh.run(rig.KUBECTL_APPLY)
+        command = ("tenantry", "verify", CLUSTER)
+        runs = bench.series(f"tenantry verify, {tenants} tenants", lambda: fresh.run(command))
+    return [Verdict("tenantry verify, seconds", median(runs), 60)]
+
+
 def _kustomize(overlay: Path, stdout: Path | None = None) -> Run:
     return measure([conda_bin("kustomize") / "kustomize", "build"], overlay, stdout=stdout)
 
 
-ROWS = {row.__name__: row for row in (check, diff, render, preview, up, scale, plain, crds)}
+ROWS = {
+    row.__name__: row
+    for row in (check, proof, verify, diff, render, preview, up, scale, plain, crds)
+}
