@@ -100,7 +100,7 @@ class Client:
         for auth in self._configuration.auth_settings().values():
             sent[auth["key"]] = auth["value"]
         url = self.server + path + (f"?{urlencode(query)}" if query else "")
-        content = None if body is None else json.dumps(body)
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         try:
             response = self._pool.request(
                 method, url, body=content, headers=sent, timeout=_TIMEOUT, retries=_RETRIES
