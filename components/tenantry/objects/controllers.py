@@ -1,6 +1,7 @@
 """What tenantry adds to every operator's per-namespace objects."""
 
 import hashlib
+import hmac
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ class SecretChecksum(Secret):
 
     def __str__(self) -> str:
         return f"<checksum of {', '.join(key.name for key in self.secrets)}>"
+
+    @staticmethod
+    def digest(uids: Sequence[str], data: Sequence[Mapping[str, str]]) -> str:
+        content = json.dumps(data, sort_keys=True)
+        return hmac.new("".join(uids).encode(), content.encode(), "sha256").hexdigest()[:32]
 
 
 def slug(operator: str) -> str:

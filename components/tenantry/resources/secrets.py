@@ -1,8 +1,6 @@
 """Turns the stand-ins for secrets into Pulumi secrets."""
 
 import base64
-import hmac
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -70,9 +68,8 @@ def _checksum(secrets: Sequence[Key], registry: Registry) -> pulumi.Output[str]:
     """Keyed by the Secrets' UIDs, or whoever may read the pod could test guesses against it."""
 
     def digest(values: list[Any]) -> str:
-        key = "".join(metadata.get("uid", "") for metadata in values[::2])
-        content = json.dumps(values[1::2], sort_keys=True)
-        return hmac.new(key.encode(), content.encode(), "sha256").hexdigest()[:32]
+        uids = [metadata.get("uid", "") for metadata in values[::2]]
+        return SecretChecksum.digest(uids, values[1::2])
 
     parts: list[Any] = []
     for key in secrets:
