@@ -124,10 +124,10 @@ class Project:
         if pairs:
             self.pulumi("config", "set-all", "--stack", name, *pairs)
 
-    def up(self, stack, *flags, check=True, checkpoints=False, env=None):
+    def up(self, stack, *flags, check=True, checkpoints=False, preview=False, env=None):
         """Saves state only at the end, which is far quicker, unless `checkpoints` is true."""
         speed = {} if checkpoints else {"PULUMI_SKIP_CHECKPOINTS": "true"}
-        args = ("up", "--yes", "--skip-preview", "--stack", stack, *flags)
+        args = ("up", "--yes", *(() if preview else ("--skip-preview",)), "--stack", stack, *flags)
         return self.pulumi(*args, check=check, env=speed | (env or {}))
 
     def preview_steps(self, stack, *flags):

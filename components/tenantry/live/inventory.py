@@ -78,14 +78,22 @@ class Inventory:
 
 
 def list_metadata(
-    client: Client, resources: Iterable[Resource], namespace: str = ""
+    client: Client,
+    resources: Iterable[Resource],
+    namespace: str = "",
+    unseen: list[str] | None = None,
 ) -> Iterator[LiveObject]:
+    """A kind that cannot be listed is an error, unless `unseen` is there to collect it."""
+
     def of(resource: Resource) -> list[LiveObject]:
         group = resource.api_version.rpartition("/")[0]
         is_binding = group == RBAC and resource.kind.endswith("Binding")
         try:
             items = client.list(resource.path(namespace), metadata_only=not is_binding)
         except ApiError as error:
+            if unseen is not None:
+                unseen.append(resource.kind)
+                return []
             message = f"{error}. tenantry must see what exists before it changes anything"
             raise ApiError(message, error.status) from None
         found = []

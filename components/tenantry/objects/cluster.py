@@ -81,9 +81,13 @@ def render_cluster(
     if spec.decommission:
         mark: dict[str, str] = {DECOMMISSION: spec.decommission}
         objects = [
-            o if o.tenant else o.but(body=with_metadata(o.body, None, mark)) for o in objects
+            o
+            if o.tenant or o.annotations.get(DECOMMISSION) == "keep"
+            else o.but(body=with_metadata(o.body, None, mark))
+            for o in objects
         ]
     problems += _duplicates(objects)
+    problems += _occupied(spec, uses)
     problems += limit_problems(spec, objects)
     if problems:
         raise BadInput(problems)
@@ -111,6 +115,22 @@ def _cluster_scoped(
             if is_crd(key_of(body)) and dig(body, "spec", "scope") == "Cluster":
                 kinds.add(defined_kind(body))
     return CLUSTER_SCOPED | kinds
+
+
+def _occupied(spec: ClusterSpec, uses: Iterable[Use]) -> Iterator[Problem]:
+    """A shared controller is not among the objects, so the proof cannot see whose it would be."""
+    homes = {}
+    for use in uses:
+        for controller in use.operator.shared_controllers():
+            homes |= dict.fromkeys(controller.namespaces, use.operator.operator)
+    for name, tenant in spec.tenants.items() if homes else ():
+        for namespace in tenant.namespace_names(name):
+            if namespace in homes:
+                message = (
+                    f"{namespace} belongs to the shared controllers of {homes[namespace]}, which "
+                    "act for every tenant; choose another name"
+                )
+                yield Problem(message, ("tenants", name, "namespaces", namespace))
 
 
 def _duplicates(objects: Iterable[KubeObject]) -> Iterator[Problem]:

@@ -65,6 +65,7 @@ class _Index:
             elif _supports_pods(key):
                 self.support.setdefault(owner, []).append(key)
         self.before_workloads = {need for o in objects if is_workload(o.key) for need in o.needs}
+        self.secret_makers = _secret_makers(objects)
 
     def needs(self, obj: KubeObject) -> Iterator[Key]:
         key, owner = obj.key, _owner(obj)
@@ -96,7 +97,8 @@ class _Index:
         if obj.key in self.before_workloads:
             return
         yield from self.support.get(owner, ())
-        yield from self.controllers.get(owner, ())
+        if (owner, obj.key.group) not in self.secret_makers:
+            yield from self.controllers.get(owner, ())
         for definer, crds in self.crds_of.items() if crd else ():
             if crd in crds:
                 yield from self.controllers.get((obj.home, definer), ())
@@ -105,6 +107,29 @@ class _Index:
 
 def _owner(obj: KubeObject) -> tuple[str, str]:
     return obj.home, obj.operator or (f"addon/{obj.addon}" if obj.addon else "")
+
+
+def _secret_makers(objects: Sequence[KubeObject]) -> set[tuple[tuple[str, str], str]]:
+    """Each add-on's API groups whose objects make a Secret that its pods cannot start without.
+
+    So a Certificate, and its Issuer, must not wait for the workload that mounts the result.
+    """
+    in_addons = [obj for obj in objects if obj.addon]
+    awaited = set()
+    for obj in in_addons:
+        if is_workload(obj.key):
+            awaited |= {(_owner(obj), key) for key in references(obj.body, obj.key.namespace)}
+    awaited -= {(_owner(obj), obj.key) for obj in in_addons}
+    makers = set()
+    for obj in in_addons:
+        spec = obj.body.get("spec")
+        name = dig(spec, "secretName") or dig(spec, "target", "name") or obj.key.name
+        secret = Key("", "Secret", obj.key.namespace, str(name))
+        # An operator's own object may share its name with a Secret that the operator makes.
+        makes_secret = "Secret" in obj.key.kind or dig(spec, "secretName")
+        if makes_secret and (_owner(obj), secret) in awaited:
+            makers.add((_owner(obj), obj.key.group))
+    return makers
 
 
 def _supports_pods(key: Key) -> bool:

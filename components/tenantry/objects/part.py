@@ -18,6 +18,8 @@ class Part:
     tenants: Collection[str]
     controllers_only: bool = False
     """Leaves the tenants' namespaces, and all that no operator made, to someone else."""
+    postponed: Collection[Key] = ()
+    """Left to a later deploy."""
 
     @cached_property
     def objects(self) -> Sequence[KubeObject]:
@@ -33,7 +35,7 @@ class Part:
 
     def _includes(self, obj: KubeObject) -> bool:
         if obj.tenant is None:
-            return self.shared
+            return self.shared and obj.key not in self.postponed
         return obj.tenant in self.tenants and bool(obj.operator or not self.controllers_only)
 
 

@@ -1,18 +1,21 @@
 """What every component does: judge its objects, ask the cluster, and only then register them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar, Self, TypeVar
 
 import pulumi
 
 from tenantry.checks.judge import capped, judge
-from tenantry.errors import BadInput, Problem, Refusal
+from tenantry.errors import BadInput, Problem, Refusal, SpecPath
 from tenantry.live.client import Client
 from tenantry.live.preflight import preflight
+from tenantry.live.preflight.outdated import refused_by_old_rules
 from tenantry.live.preflight.plan import Plan, Preflight
 from tenantry.objects.model import Key, KubeObject
 from tenantry.objects.operator import Use
 from tenantry.objects.part import Part
+from tenantry.objects.tenant import setting_path
 from tenantry.resources import engine, identity, secrets
 from tenantry.resources.protection import Protection
 from tenantry.resources.provider import client_like
@@ -55,6 +58,11 @@ class Component(pulumi.ComponentResource):
         whole_cluster: bool = False,
     ) -> None:
         inventory = report.inventory if report else None
+        if report and report.postponed:
+            plan = replace(plan, part=replace(plan.part, postponed=report.postponed))
+        untried: set[Key] = set()
+        if inventory and pulumi.runtime.is_dry_run():
+            untried = refused_by_old_rules(plan.part, inventory)
         registrar = Registrar(
             part=plan.part,
             root=self,
@@ -65,6 +73,7 @@ class Component(pulumi.ComponentResource):
             protection=Protection(plan, inventory, whole_cluster),
             inventory=inventory,
             sandbox=bool(report and report.sandbox),
+            untried=untried,
         )
         parents: dict[Key, pulumi.Resource] = {}
         self._grow(registrar, plan.part.objects, plan.part.uses, parents)
@@ -134,7 +143,8 @@ def prove(plan: Plan, locate: Locate) -> None:
         findings = "\n\n".join(map(str, capped(verdict.findings)))
         raise Refusal(f"tenants are not isolated, so nothing was changed.\n\n{findings}")
     warnings = [*locate(plan.part.rendering.warnings), *verdict.warnings]
-    engine.warn(warning for warning in warnings if _concerns(plan.part, warning))
+    unseen = set() if plan.whole_stack else set(_peer_tenants(plan.part))
+    engine.warn(w for w in warnings if _concerns(plan.part, w) and w.path not in unseen)
     declared = [e.headline for e in verdict.exceptions if _concerns(plan.part, e.summary)]
     engine.inform("Declared exceptions to isolation:", declared)
 
@@ -154,6 +164,17 @@ def ask(client: Client | None, plan: Plan, urn_prefix: str, locate: Locate) -> P
 
 def _concerns(part: Part, problem: Problem) -> bool:
     return problem.path[:1] != ("tenants",) or problem.path[1] in part.tenants
+
+
+def _peer_tenants(part: Part) -> Iterator[SpecPath]:
+    """Where a tenant names another, whose end of the connection a lone component cannot see."""
+    for name, tenant in part.rendering.spec.tenants.items():
+        for namespace in tenant.namespace_names(name):
+            network = tenant.settings_of(namespace).network
+            for direction, peers in (("ingress", network.ingress), ("egress", network.egress)):
+                for label, peer in peers.items():
+                    if peer.tenant not in (None, name):
+                        yield setting_path(name, tenant, namespace, ("network", direction, label))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], str | None]) -> dict[str, list[T]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tenantry.live.inventory import Inventory
 from tenantry.live.preflight.plan import Plan
 from tenantry.objects.kinds import holds_data, is_crd
-from tenantry.objects.model import DECOMMISSION, KubeObject, namespace_key
+from tenantry.objects.model import DECOMMISSION, OPERATOR, KubeObject, namespace_key
 from tenantry.objects.namespace import FOUNDATION
 from tenantry.objects.network import DEFAULT_DENY
 
@@ -48,6 +48,12 @@ class Protection:
             for use in plan.part.rendering.uses
             if self._marks[use.site.namespace] == "keep"
         }
+        # A kept namespace that has left the files still has its controllers.
+        for live in inventory or ():
+            home = inventory.get(namespace_key(live.key.namespace)) if inventory else None
+            has_left = home and home.tenant and home.key.name not in self._marks
+            if home and has_left and home.mark == "keep" and OPERATOR in live.labels:
+                self._kept_operators.add(live.labels[OPERATOR])
 
     def guards(self, namespace: str) -> bool:
         return self._marks[namespace] is None

@@ -1,7 +1,7 @@
 """Registers rendered objects: one Pulumi resource for each, in the order that they need."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,8 @@ class Registrar:
     protection: Protection
     inventory: Inventory | None
     sandbox: bool
+    untried: Collection[Key] = ()
+    """What a preview must not try against the API server."""
 
     def register(self, parent_of: Callable[[KubeObject], pulumi.Resource]) -> None:
         resources = self.registry.resources
@@ -83,6 +85,9 @@ class Registrar:
             protect=fate.protect,
             retain_on_delete=fate.retain,
         )
+        if obj.key[:2] == ("", "Secret"):
+            # `kubectl apply` leaves a copy of the data in an annotation.
+            options.additional_secret_outputs = ["metadata"]
         if self.inventory:
             former = urns.former_urns(obj, name, self.root, self.root_type, self.inventory)
             options.aliases = former or None
@@ -103,7 +108,7 @@ class Registrar:
             # Preflight has settled whose object it is, so a hand edit must not block a deploy.
             "pulumi.com/patchForce": "true",
         }
-        if pulumi.runtime.is_dry_run() and self._changes_role(obj):
+        if pulumi.runtime.is_dry_run() and (obj.key in self.untried or self._changes_role(obj)):
             # A preview would try the replacement against the old binding, and fail. It skips
             # that dry run if any input is unknown.
             annotations[STACK] = pulumi.Output.from_input(pulumi.UNKNOWN)
@@ -113,6 +118,9 @@ class Registrar:
             # Its controller takes down what it owns, in an order that the garbage collector lacks.
             annotations["pulumi.com/deletionPropagationPolicy"] = "background"
         elif self.sandbox and _waits_for_pods(obj.key):
+            annotations["pulumi.com/skipAwait"] = "true"
+        elif obj.key[:2] in _WAIT_FOR_PODS and "pulumi.com/waitFor" not in obj.annotations:
+            # Each wait takes one of Pulumi's few workers, and none might be left to make the pods.
             annotations["pulumi.com/skipAwait"] = "true"
         body = with_metadata(obj.body, annotations=annotations)
         if obj.key[:2] == ("", "Secret"):

@@ -34,4 +34,5 @@ def preflight(client: Client, plan: Plan) -> Preflight:
     refusals += ownership.not_ours(plan, inventory)
     removal.check(plan, inventory, refusals, notices)
     prerequisites.check(plan, inventory, sandbox, refusals, notices)
-    return Preflight(system.get("uid", ""), sandbox, inventory, refusals, notices)
+    postponed = {obj.key for obj in prerequisites.postponed(plan, inventory)}
+    return Preflight(system.get("uid", ""), sandbox, inventory, refusals, notices, postponed)

@@ -18,7 +18,7 @@ def not_ours(plan: Plan, inventory: Inventory) -> Iterator[Problem]:
         if live is None or obj.home in told:
             continue
         if live.stack and live.stack not in plan.stacks:
-            message = _other_stack(obj, live, plan.part.rendering.spec)
+            message = _other_stack(obj, live, plan)
             group: object = obj.home or ("stack", live.stack)
         else:
             message = _unclaimed(obj, live, plan.part.rendering.spec)
@@ -28,19 +28,27 @@ def not_ours(plan: Plan, inventory: Inventory) -> Iterator[Problem]:
             yield Problem(f"{obj.key} {message}", obj.origin)
 
 
-def _other_stack(obj: KubeObject, live: LiveObject, spec: ClusterSpec) -> str | None:
+def _other_stack(obj: KubeObject, live: LiveObject, plan: Plan) -> str | None:
     if live.mark != "keep":
         return (
             f"belongs to the stack {live.stack}. To move it, mark it `decommission: keep`, deploy "
             "that stack, take it out of that stack's scope and deploy again. If that stack was "
             f"renamed or is gone, run `pulumi config set tenantry:takeOverFrom {live.stack}`"
         )
-    # Cluster API's templates are always marked, and are released only with their namespace.
-    is_template = obj.operator and obj.key.kind.endswith("Template")
-    if obj.annotations.get(DECOMMISSION) == "keep" and not is_template:
+    if _stays_released(obj, plan):
         # Otherwise both stacks would see it as released, and each would take it from the other.
         return f"was released by the stack {live.stack}; remove `decommission: keep` to take it"
-    return _unclaimed(obj, live, spec)
+    return _unclaimed(obj, live, plan.part.rendering.spec)
+
+
+def _stays_released(obj: KubeObject, plan: Plan) -> bool:
+    """An object may be kept for its own sake. What moves is its namespace, or the shared half."""
+    spec = plan.part.rendering.spec
+    if not obj.tenant:
+        return spec.decommission == "keep"
+    if namespace_key(obj.home) in plan.part.keys:
+        return spec.tenants[obj.tenant].settings_of(obj.home).decommission == "keep"
+    return obj.annotations.get(DECOMMISSION) == "keep"
 
 
 def _unclaimed(obj: KubeObject, live: LiveObject, spec: ClusterSpec) -> str | None:
@@ -50,6 +58,11 @@ def _unclaimed(obj: KubeObject, live: LiveObject, spec: ClusterSpec) -> str | No
         adopted, where = _adoption(obj, spec)
         remedy = f"set `adopt: true` on {where} to take it over" if where else "delete it first"
         return None if adopted else f"already exists and is not tenantry's; {remedy}"
+    if live.tenant and not obj.tenant and obj.key.kind == "Namespace" and not live.mark:
+        return (
+            f"belongs to the tenant {live.tenant}, and would lose its policies. Put the tenant "
+            "back, set `decommission: keep` on the namespace, deploy, and then remove it"
+        )
     if live.tenant != obj.tenant and holds_data(obj.key):
         adopted, where = _adoption(obj, spec)
         owner = f"the tenant {live.tenant}" if live.tenant else "the platform"

@@ -39,3 +39,5 @@ class Preflight:
     inventory: Inventory
     refusals: Sequence[Problem]
     notices: Sequence[Problem]
+    postponed: Collection[Key]
+    """What must wait for another stack."""

@@ -21,6 +21,12 @@ def check(
     missing = missing or list(_missing_crds(plan, inventory))
     refusals += missing or _unknown_kinds(plan, inventory, notices)
     refusals += _missing_namespaces(plan, inventory)
+    for name, obj in {obj.key.namespace: obj for obj in postponed(plan, inventory)}.items():
+        message = (
+            f"what goes into the namespace {name} is left out for now; deploy the stack that has "
+            "its tenant, and then this one again"
+        )
+        notices.append(Problem(message, obj.origin))
     for name, install, path in _missing_controllers(plan, inventory):
         if sandbox:
             notices.append(Problem(f"{name} is not on this sandbox, so nothing acts on it", path))
@@ -38,6 +44,22 @@ def shared_half_needed(plan: Plan) -> list[KubeObject]:
         if not (obj.tenant or obj.addon or is_crd(obj.key) or plan.will_exist(obj.key))
         and obj.operator in used
     ]
+
+
+def postponed(plan: Plan, inventory: Inventory) -> list[KubeObject]:
+    """Add-ons' objects in a namespace that a team's stack is yet to make.
+
+    That stack needs the shared half first, so refusing here would leave neither able to start.
+    """
+    awaited = _namespaces_of_other_stacks(plan) - {
+        live.key.name for live in inventory if live.key.kind == "Namespace"
+    }
+    return [obj for obj in plan.part.objects if obj.addon and obj.key.namespace in awaited]
+
+
+def _namespaces_of_other_stacks(plan: Plan) -> set[str]:
+    homes = {obj.home for obj in plan.part.rendering.objects if obj.tenant}
+    return {home for home in homes if not plan.will_exist(namespace_key(home))}
 
 
 def _missing_shared_half(plan: Plan, inventory: Inventory, notices: list[Problem]) -> list[Problem]:
@@ -95,9 +117,16 @@ def _unknown_kinds(plan: Plan, inventory: Inventory, notices: list[Problem]) -> 
 
 def _missing_namespaces(plan: Plan, inventory: Inventory) -> Iterator[Problem]:
     first_in = {obj.key.namespace: obj for obj in reversed(plan.part.objects) if obj.key.namespace}
+    awaited = {obj.key.namespace for obj in postponed(plan, inventory)}
     for name, obj in first_in.items():
-        if not (plan.will_exist(namespace_key(name)) or inventory.get(namespace_key(name))):
+        if plan.will_exist(namespace_key(name)) or name in awaited:
+            continue
+        live = inventory.get(namespace_key(name))
+        if live is None:
             yield Problem(f"{obj.key} needs the namespace {name}; create it first", obj.origin)
+        elif live.mark == "delete" and plan.answers_for(live):
+            message = f"is in the namespace {name}, which this deploy deletes; move or remove it"
+            yield Problem(f"{obj.key} {message}", obj.origin)
 
 
 def _missing_controllers(plan: Plan, inventory: Inventory) -> Iterator[tuple[str, str, SpecPath]]:

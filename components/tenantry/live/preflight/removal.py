@@ -35,7 +35,8 @@ def check(
         )
         refusals.append(Problem(message))
     refusals += _still_used(plan, inventory, left)
-    notices += _losses(plan, inventory, [live for live in dropped if live.mark == "delete"])
+    doomed = [live for live in left if holds_data(live.key) and live.mark == "delete"]
+    notices += _losses(plan, inventory, doomed)
     if crds := sorted(live.key.name for live in left if is_crd(live.key) and not live.mark):
         message = (
             f"no longer in the files, but left in the cluster with their objects: {_few(crds)}. "
@@ -116,16 +117,19 @@ def _contents(inventory: Inventory, namespaces: Collection[str]) -> dict[str, st
     kinds = [r for r in client.all_resources() if r.namespaced and r.kind not in _FLEETING]
     only = next(iter(namespaces)) if len(namespaces) == 1 else ""
     names: dict[str, dict[str, list[str]]] = {}
-    for live in list_metadata(client, kinds, only):
+    unseen: list[str] = []
+    for live in list_metadata(client, kinds, only, unseen):
         _, kind, namespace, name = live.key
         derived = live.stack or live.metadata.get("ownerReferences")
         comes_back = (derived and not holds_data(live.key)) or (kind, name) in _IN_EVERY_NAMESPACE
         if namespace in namespaces and not comes_back:
             names.setdefault(namespace, {}).setdefault(kind, []).append(name)
-    return {
-        namespace: "; ".join(f"{kind} {_few(found)}" for kind, found in sorted(by_kind.items()))
-        for namespace, by_kind in names.items()
-    }
+    rest = [f"any {_few(sorted(unseen))}, which could not be listed"] if unseen else []
+    contents = {}
+    for namespace in namespaces:
+        by_kind = sorted(names.get(namespace, {}).items())
+        contents[namespace] = "; ".join([f"{kind} {_few(found)}" for kind, found in by_kind] + rest)
+    return contents
 
 
 def _few(names: list[str]) -> str:

@@ -1,0 +1,66 @@
+"""Orders and marks whose failure only a cluster with running controllers would show."""
+
+import pytest
+
+from tenantry.live.inventory import LiveObject
+from tenantry.live.preflight.plan import Plan
+from tenantry.objects.cluster import render_cluster
+from tenantry.objects.model import DECOMMISSION, OPERATOR, TENANT, Key
+from tenantry.objects.part import scoped
+from tenantry.resources.protection import Protection
+from tenantry.spec.cluster import ClusterSpec
+from tests.support.tenants import manifest
+
+
+def render(**cluster):
+    return render_cluster(ClusterSpec.model_validate({"name": "dev", **cluster}))
+
+
+@pytest.mark.parametrize("after", [[], ["other"]])
+def test_a_certificate_does_not_wait_for_the_workload_that_mounts_it(after):
+    pod = {
+        "containers": [{"name": "hook", "image": "hook"}],
+        "volumes": [{"name": "tls", "secret": {"secretName": "hook-tls"}}],
+    }
+    manifests = [
+        manifest("apps/v1", "Deployment", "hook", spec={"template": {"spec": pod}}),
+        manifest("cert-manager.io/v1", "Issuer", "own", spec={"selfSigned": {}}),
+        manifest("cert-manager.io/v1", "Certificate", "hook", spec={"secretName": "hook-tls"}),
+        manifest("hook.example/v1", "Rule", "first"),
+    ]
+    addons = {
+        "hook": {"namespace": "hook", "manifests": manifests, "after": after},
+        "other": {"namespace": "other", "manifests": [manifest("v1", "ConfigMap", "other")]},
+    }
+    needs = render(addons=addons).needs
+    waiting = [key.kind for key in needs if any(k.kind == "Deployment" for k in needs[key])]
+    assert waiting == ["Rule"]
+
+
+def test_a_clusters_delete_mark_does_not_override_what_is_marked_to_be_kept():
+    kept = manifest("v1", "Namespace", "vault", metadata={"annotations": {DECOMMISSION: "keep"}})
+    addons = {"vault": {"manifests": [kept, manifest("v1", "Namespace", "scratch")]}}
+    objects = render(decommission="delete", addons=addons).objects
+    marks = {obj.key.name: obj.annotations[DECOMMISSION] for obj in objects if obj.addon}
+    assert marks == {"vault": "keep", "scratch": "delete"}
+
+
+class Live(dict):
+    def __iter__(self):
+        return iter(self.values())
+
+
+@pytest.mark.parametrize(("mark", "retained"), [("keep", True), ("delete", None)])
+def test_an_operators_shared_half_outlasts_a_kept_namespace_that_left_the_files(mark, retained):
+    rendering = render(tenants={"shop": {"operators": {"kubeless": {}}}})
+    left = {
+        Key("", "Namespace", "", "wiki"): {TENANT: "wiki"},
+        Key("apps", "Deployment", "wiki", "controller"): {TENANT: "wiki", OPERATOR: "kubeless"},
+    }
+    inventory = Live(
+        (key, LiveObject(key, {"labels": labels, "annotations": {DECOMMISSION: mark}}))
+        for key, labels in left.items()
+    )
+    protection = Protection(Plan(scoped(rendering, None), (), True), inventory, True)
+    roles = [obj for obj in rendering.objects if obj.operator and obj.key.kind == "ClusterRole"]
+    assert {protection.fate(role).retain for role in roles} == {retained}
