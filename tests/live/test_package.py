@@ -36,14 +36,13 @@ def venv(tmp_path_factory, source):
     directory = tmp_path_factory.mktemp("clean")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", directory, source)
     (wheel,) = directory.glob("tenantry-*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", directory / "venv")
+    run(sys.executable, "-m", "venv", directory / "venv")
     install(directory / "venv", wheel, "pulumi-kubernetes==4.25.0")
     return directory / "venv"
 
 
 def install(venv, *what):
-    pip = (sys.executable, "-m", "pip", "--python", venv / "bin" / "python")
-    run(*pip, "install", "--no-compile", *what)
+    run(venv / "bin" / "pip", "install", "--no-compile", *what)
 
 
 def test_from_a_wheel_init_writes_a_project_on_which_pulumi_up_works(
@@ -64,7 +63,7 @@ def test_from_a_wheel_init_writes_a_project_on_which_pulumi_up_works(
 
 def test_from_a_git_url_init_writes_a_project_that_installs_the_same_commit(venv, source, tmp_path):
     url = f"git+{source.as_uri()}"
-    install(venv, "--no-deps", "--force-reinstall", f"tenantry @ {url}")
+    install(venv, "--no-deps", "--force-reinstall", url)
     run(venv / "bin" / "tenantry", "init", tmp_path)
     assert "dev: isolated" in run(venv / "bin" / "tenantry", "check", cwd=tmp_path)
     commit = run("git", "rev-parse", "HEAD", cwd=source).strip()
