@@ -18,12 +18,13 @@ _IN_EVERY_NAMESPACE = {
 
 
 def advise(report: Report, stacks: Stacks) -> None:
+    # A new Secret has a new UID, which changes the checksum that its pods carry.
     checksummed: set[Key] = set()
     for obj in report.survey.objects:
         notes = dig(pod_template(obj.key, obj.body), "metadata", "annotations")
         for value in notes.values() if isinstance(notes, dict) else ():
             if isinstance(value, SecretChecksum):
-                checksummed |= {obj.key, *value.secrets}
+                checksummed.update(value.secrets)
 
     for drift in report.drifts:
         if drift.state == ORPHANED:

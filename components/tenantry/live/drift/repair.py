@@ -11,11 +11,16 @@ from tenantry.live.drift.fields import restored
 from tenantry.live.drift.find import Drift, Report
 from tenantry.live.drift.remedies import is_data, redeploy
 from tenantry.live.drift.stacks import Stacks
+from tenantry.live.drift.survey import Survey
+from tenantry.objects.controllers import SECRET_CHECKSUM, SecretChecksum
 from tenantry.objects.kinds import RBAC, dig
 from tenantry.objects.model import MANAGER, Body, Key, with_metadata
 from tenantry.spec.secret import Secret
 
 _UNDO = "tenantry-repair"
+# The API server gives the second all fields of an object whose managers were wiped.
+_CO_OWNERS = (_UNDO, "before-first-apply")
+_CHECKSUM = ("spec", "template", "metadata", "annotations", SECRET_CHECKSUM)
 _PULUMI_NOTES = {"pulumi.com/patchFieldManager": MANAGER, "pulumi.com/patchForce": "true"}
 
 
@@ -49,7 +54,7 @@ def repair(report: Report, stacks: Stacks) -> dict[Key, str]:
             return f"{redeploy(drift)}, since the repair failed: {error}"
         return ""
 
-    failed = {}
+    failed: dict[Key, str] = {}
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         for wave in _waves(report):
             outcomes = zip(wave, pool.map(attempt, wave), strict=True)
@@ -72,7 +77,7 @@ def _repair(drift: Drift, report: Report, stacks: Stacks) -> None:
     client, path = report.survey.client, report.survey.path(drift.obj)
     comparison, live = drift.comparison, report.survey.live.get(drift.key)
     declared = comparison.declared if comparison else as_applied(drift.obj, drift.stack)
-    declared = _revealed(declared, drift.stack, stacks)
+    declared = _revealed(declared, drift.stack, stacks, report.survey)
     declared = with_metadata(declared, annotations=_pulumi_notes(drift.deployed or live))
 
     if comparison and live:
@@ -80,7 +85,10 @@ def _repair(drift: Drift, report: Report, stacks: Stacks) -> None:
             _delete_binding(client, path, declared, live)
         else:
             # An apply cannot remove what someone else added, so an update comes first.
-            expected = _revealed(comparison.expected, drift.stack, stacks)
+            expected = _revealed(comparison.expected, drift.stack, stacks, report.survey)
+            if checksum := dig(declared, *_CHECKSUM):
+                # The dry run that gave `expected` may have had only a mask for it.
+                dig(expected, *_CHECKSUM[:-1])[SECRET_CHECKSUM] = checksum
             changes = [change for change in drift.changes if not is_data(drift, change)]
             undone = restored(live, expected, changes)
             _send(client, drift.key, "PUT", path, undone, {"fieldManager": _UNDO})
@@ -91,9 +99,9 @@ def _repair(drift: Drift, report: Report, stacks: Stacks) -> None:
     entries = applied["metadata"]["managedFields"]
     patch = []
     for index in reversed(range(len(entries))):
-        if entries[index].get("manager") == _UNDO:
+        if (manager := entries[index].get("manager")) in _CO_OWNERS:
             entry = f"/metadata/managedFields/{index}"
-            patch.append({"op": "test", "path": f"{entry}/manager", "value": _UNDO})
+            patch.append({"op": "test", "path": f"{entry}/manager", "value": manager})
             patch.append({"op": "remove", "path": entry})
     if patch:
         _send(client, drift.key, "PATCH", path, patch, {}, "json-patch+json")
@@ -115,15 +123,31 @@ def _pulumi_notes(body: Body | None) -> dict[str, str]:
     return _PULUMI_NOTES | {k: v for k, v in notes.items() if k.startswith("pulumi.com/")}
 
 
-def _revealed(data: Any, stack: str, stacks: Stacks) -> Any:
+def _revealed(data: Any, stack: str, stacks: Stacks, survey: Survey) -> Any:
+    if isinstance(data, SecretChecksum):
+        return _checksum(data, survey)
     if isinstance(data, Secret):
         try:
             return encoded(stacks.reveal(stack, data))
         except TenantryError as error:
             raise Refusal(f"cannot get a secret value: {error}") from None
     if isinstance(data, dict):
-        return {key: _revealed(value, stack, stacks) for key, value in data.items()}
+        return {key: _revealed(value, stack, stacks, survey) for key, value in data.items()}
     return data
+
+
+def _checksum(checksum: SecretChecksum, survey: Survey) -> str:
+    """From the live Secrets, which are repaired before the workloads that read them."""
+    uids, contents = [], []
+    for key in checksum.secrets:
+        secret = survey.declared[key]
+        live = survey.client.get(survey.path(secret))
+        if live is None:
+            raise Refusal(f"its pods read {key}, which is missing")
+        uids.append(live["metadata"]["uid"])
+        ours = as_applied(secret, None)["data"]
+        contents.append({k: v for k, v in (live.get("data") or {}).items() if k in ours})
+    return checksum.digest(uids, contents)
 
 
 def _send(

@@ -18,6 +18,7 @@ class Survey:
     def __init__(self, client: Client, objects: Sequence[KubeObject]) -> None:
         self.client = client
         self.objects = objects
+        self.declared = {obj.key: obj for obj in objects}
         self.live: dict[Key, Body] = {}
         """By the declared object's key."""
         self.undeclared: list[LiveObject] = []
@@ -60,7 +61,6 @@ class Survey:
                 declared.setdefault(resource, {})[namespace, obj.key.name] = obj.key
         kinds = set(map(_kind, declared))
         others = [r for r in others if "list" in r.verbs and _kind(r) not in kinds]
-        keys = {obj.key for obj in self.objects}
 
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             lists = [pool.submit(self._list, r, r in declared) for r in [*declared, *others]]
@@ -71,7 +71,7 @@ class Survey:
                     if key := declared.get(resource, {}).get(name):
                         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
                         self.live[key] = item | kind
-                    elif (key := Key(*_kind(resource), *name)) not in keys:
+                    elif (key := Key(*_kind(resource), *name)) not in self.declared:
                         self.undeclared.append(LiveObject(key, metadata))
 
             # What was not listed is gone, or has only lost our label.
