@@ -132,7 +132,7 @@ def _missing_namespaces(plan: Plan, inventory: Inventory) -> Iterator[Problem]:
 def _missing_controllers(plan: Plan, inventory: Inventory) -> Iterator[tuple[str, str, SpecPath]]:
     wanted = {c: use.path for use in plan.part.uses for c in use.operator.shared_controllers()}
     from_addons = [o for o in plan.part.objects if o.addon and o.key.kind == "Deployment"]
-    for (name, selector, install), path in wanted.items():
+    for (name, selector, install, *_), path in wanted.items():
         labels = dict(term.partition("=")[::2] for term in selector.split(","))
         if any(labels.items() <= obj.labels.items() for obj in from_addons):
             continue
