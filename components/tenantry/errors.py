@@ -25,7 +25,8 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         parts = (self.place, format_path(self.path), self.message)
-        return ": ".join(str(part) for part in parts if part)
+        text = ": ".join(str(part) for part in parts if part)
+        return "\n".join(map(visible, text.split("\n")))
 
 
 class TenantryError(Exception):
@@ -47,6 +48,13 @@ class BadInput(TenantryError):
 
 class Refusal(TenantryError):
     """The input is well formed, but acting on it is unsafe or impossible."""
+
+
+def visible(text: str) -> str:
+    """One line in which escapes, line breaks and direction marks are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def format_path(path: SpecPath) -> str:

@@ -14,7 +14,7 @@ from tenantry.objects.kinds import is_custom
 from tenantry.objects.model import masked
 from tenantry.objects.operator import Crd
 from tests.support.clusters import eventually
-from tests.support.located_rendering import bodies, render
+from tests.support.tenant_files import bodies, render
 
 SHOP = """
     owners: {groups: [shop-owners]}
@@ -197,7 +197,7 @@ def job_pod(secured=True, **changes):
 
 @pytest.fixture(scope="module")
 def rendering(upstream_cache, tmp_path_factory):
-    return render(tmp_path_factory.mktemp("fleet"), fetch=fetch_objects, shop=SHOP, bank=BANK)[0]
+    return render(tmp_path_factory.mktemp("fleet"), fetch=fetch_objects, shop=SHOP, bank=BANK)
 
 
 @pytest.fixture(scope="module")
@@ -427,7 +427,7 @@ def test_an_old_releases_sync_passes_its_own_crds(api, control_plane, upstream, 
             repository: {url: "https://git.example/old", username: u, password: {secret: p}}
             variables: {REGION: eu}
     """
-    old, _ = render(tmp_path, shop=tenant)
+    old = render(tmp_path, shop=tenant)
     # Under other groups, since one CRD cannot be at two releases.
     for file in upstream.glob("flux/*-v0.*/*.yaml"):
         control_plane.apply(yaml.safe_load(file.read_text().replace(".fluxcd.io", ".old.example")))

@@ -3,8 +3,7 @@
 import json
 
 from tenantry.checks.judge import judge
-from tenantry.fleet.reader import Fleet
-from tenantry.objects.cluster import render_cluster
+from tests.support.tenant_files import read_and_render, write_files
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -79,17 +78,11 @@ def write_fleet(root, shop="", bank="", base="", addon="", app="", third=None):
     if app:
         files["tenants/shop.yaml"] += "\nmanifests: [apps/shop.yaml]"
         files["apps/shop.yaml"] = app
-    for name, text in files.items():
-        path = root / "stacks" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text + "\n")
-    return root / "stacks"
+    return write_files(root / "stacks", {n: f"{text}\n".encode() for n, text in files.items()})
 
 
 def rendered(root, **parts):
-    cluster = Fleet(write_fleet(root, **parts)).cluster("dev")
-    with cluster.locating():
-        return cluster, render_cluster(cluster.spec)
+    return read_and_render(write_fleet(root, **parts))
 
 
 def verdict_of(root, **parts):

@@ -1,6 +1,5 @@
 """Writes a stacks folder from text, and reads it as the commands do."""
 
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from tenantry.cli.main import main
 from tenantry.errors import BadInput
 from tenantry.fleet.reader import Fleet
-from tenantry.objects.cluster import render_cluster
+from tests.support.tenant_files import read_and_render, write_files
 
 
 class Stacks:
@@ -21,21 +20,14 @@ class Stacks:
 
     def write(self, files):
         """A name with no suffix is that of a .yaml file."""
-        for name, content in files.items():
-            path = self.root / (name if "." in name else f"{name}.yaml")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, str):
-                content = textwrap.dedent(content).lstrip("\n").encode()
-            path.write_bytes(content)
+        write_files(self.root, {n if "." in n else f"{n}.yaml": c for n, c in files.items()})
         return self
 
     def spec(self, cluster="dev"):
         return Fleet(self.root).cluster(cluster).spec
 
     def rendering(self, cluster="dev", check_secret=None):
-        resolved = Fleet(self.root).cluster(cluster, check_secret)
-        with resolved.locating():
-            return render_cluster(resolved.spec)
+        return read_and_render(self.root, cluster, check_secret=check_secret)[1]
 
     def objects(self, cluster="dev"):
         """Bodies by "Kind namespace/name"."""

@@ -1,4 +1,4 @@
-"""Renders tenant files as the commands do, for the tests of Kargo and Cluster API."""
+"""Writes a fleet's files, and renders its cluster `dev` as the commands do."""
 
 import textwrap
 
@@ -11,23 +11,45 @@ from tenantry.objects.cluster import render_cluster
 CLUSTERS = "dev: {context: dev, apiServer: {cidrs: [127.0.0.1/32]}}"
 
 
-def render(stacks, files=None, **tenants):
-    """`files` are by their path under `stacks`. Files of earlier calls stay."""
-    named = {f"tenants/{name}.yaml": text for name, text in tenants.items()}
-    for name, text in {"clusters.yaml": CLUSTERS, **named, **(files or {})}.items():
-        (stacks / name).parent.mkdir(parents=True, exist_ok=True)
-        (stacks / name).write_text(textwrap.dedent(text).lstrip("\n"))
-    cluster = Fleet(stacks).cluster("dev")
+def write_files(root, files):
+    """Text is dedented, and bytes are written as they are. Files of earlier calls stay."""
+    for name, content in files.items():
+        if isinstance(content, str):
+            content = textwrap.dedent(content).lstrip("\n").encode()
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+    return root
+
+
+def read_and_render(root, name="dev", fetch=None, check_secret=None):
+    cluster = Fleet(root).cluster(name, check_secret)
     with cluster.locating():
-        return render_cluster(cluster.spec)
+        return cluster, render_cluster(cluster.spec, fetch)
 
 
-def refusal(stacks, files=None, **tenants):
+def render_and_warn(folder, files=None, fetch=None, **tenants):
+    """The rendering, and its warnings as users see them. `files` go below stacks/."""
+    named = {f"tenants/{name}.yaml": text for name, text in tenants.items()}
+    root = write_files(folder / "stacks", {"clusters.yaml": CLUSTERS, **named, **(files or {})})
+    cluster, rendering = read_and_render(root, fetch=fetch)
+    return rendering, [str(warning) for warning in cluster.tree.locate(rendering.warnings)]
+
+
+def render(folder, files=None, fetch=None, **tenants):
+    return render_and_warn(folder, files, fetch, **tenants)[0]
+
+
+def refusal(folder, files=None, **tenants):
     with pytest.raises(BadInput) as caught:
-        render(stacks, files, **tenants)
+        render(folder, files, **tenants)
     return str(caught.value)
 
 
 def by_name(rendering):
     """As in `objects["Cluster edge/web"]`."""
     return {str(obj.key): obj for obj in rendering.objects}
+
+
+def bodies(rendering, kind):
+    """By NAMESPACE/NAME."""
+    return {o.key.qualified_name: o.body for o in rendering.objects if o.key.kind == kind}

@@ -3,11 +3,10 @@
 import urllib3
 import yaml
 
-from tenantry.fleet.reader import Fleet
 from tenantry.live.client import Client
-from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import masked
 from tests.support.clusters import eventually
+from tests.support.tenant_files import read_and_render, write_files
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -16,16 +15,12 @@ def write_fleet(root, tenants, base=None, files=None):
     """`tenants` and `files` map names to data. The one cluster is `dev`."""
     contents = {"clusters.yaml": {"dev": {"context": "sandbox"}}, "base.yaml": base or {}}
     contents |= {f"tenants/{name}.yaml": tenant for name, tenant in tenants.items()}
-    for name, data in (contents | (files or {})).items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(yaml.safe_dump(data, sort_keys=False))
-    return root
+    contents |= files or {}
+    return write_files(root, {n: yaml.safe_dump(d, sort_keys=False) for n, d in contents.items()})
 
 
 def rendered(root):
-    cluster = Fleet(root).cluster("dev")
-    with cluster.locating():
-        return render_cluster(cluster.spec)
+    return read_and_render(root)[1]
 
 
 def manifest(api_version, kind, name, namespace=None, metadata=None, **fields):

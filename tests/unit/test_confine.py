@@ -16,6 +16,7 @@ from tests.support.confining import WIDGETS, confine, find, grants_of, load_all,
 RBAC = "rbac.authorization.k8s.io"
 HOME = "widget-system"
 USE = "operators: {widgets: {secrets: {widget-license: {key: {secret: license}}}}}"
+BANK_USE = USE.replace("secret: license", "secret: bank-license")
 ROLE = "tenantry:widgets:widget-operator"
 ACCOUNT = {"kind": "ServiceAccount", "name": "widget-operator", "namespace": HOME}
 
@@ -35,7 +36,7 @@ class Bench:
     """The example manifest, to change and confine for the tenants shop and bank."""
 
     def __init__(self, directory, capsys):
-        self.stacks = write_fleet(directory / "stacks", shop=USE, bank=USE)
+        self.stacks = write_fleet(directory / "stacks", shop=USE, bank=BANK_USE)
         self.manifest, self.capsys = directory / "install.yaml", capsys
         self.file = self.stacks / "operators" / "widgets.yaml"
         self.bodies = load_all(WIDGETS)

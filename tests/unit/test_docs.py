@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import tenantry
 from tenantry.cli.main import main
 from tests.support.docs import PAGES, blocks, copy_example, page_name
 from tests.support.pulumi import REPO
@@ -80,6 +81,13 @@ def test_links_lead_to_files_and_headings_that_exist(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in slugs, f"{file}#{anchor}"
+
+
+@each_page
+def test_python_examples_import_only_the_public_names(page):
+    for block in blocks(page):
+        for module, names in re.findall(r"^from (tenantry\S*) import (.*)", block.text, re.M):
+            assert module == "tenantry" and set(names.split(", ")) <= set(tenantry.__all__)
 
 
 def test_the_readme_lists_every_page():

@@ -4,7 +4,7 @@ from tenantry.fleet.reader import Fleet
 from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import masked
 from tenantry.operators.flux import FluxSpec
-from tests.support.located_rendering import bodies, refusal, render
+from tests.support.tenant_files import bodies, refusal, render, render_and_warn
 
 REPOSITORY = "repository: {url: 'https://git.example/shop'}"
 EGRESS = "network: {egress: {git: {cidrs: [192.0.2.0/24], ports: [443]}}}"
@@ -21,7 +21,7 @@ def sync(rendering):
 
 
 def test_own_controllers_are_locked_to_their_namespace(tmp_path):
-    rendering, warnings = render(tmp_path, shop="operators: {flux: {}}")
+    rendering, warnings = render_and_warn(tmp_path, shop="operators: {flux: {}}")
     args = {}
     for name, deployment in bodies(rendering, "Deployment").items():
         (container,) = deployment["spec"]["template"]["spec"]["containers"]
@@ -43,13 +43,15 @@ def test_own_controllers_are_locked_to_their_namespace(tmp_path):
 
 def test_the_artifact_address_follows_the_cluster_domain(tmp_path):
     base = {"base.yaml": "operators: {flux: {clusterDomain: corp.example}}"}
-    rendering, _ = render(tmp_path, base, shop="operators: {flux: {}}")
+    rendering = render(tmp_path, base, shop="operators: {flux: {}}")
     address = "--storage-adv-addr=source-controller.$(RUNTIME_NAMESPACE).svc.corp.example."
     assert address in str(bodies(rendering, "Deployment")["shop/source-controller"])
 
 
 def test_a_shared_flux_brings_its_own_controllers_and_crds(tmp_path):
-    rendering, warnings = render(tmp_path, shop=flux("controllers: shared", REPOSITORY, more=""))
+    rendering, warnings = render_and_warn(
+        tmp_path, shop=flux("controllers: shared", REPOSITORY, more="")
+    )
     assert not bodies(rendering, "Deployment")
     assert not bodies(rendering, "CustomResourceDefinition")
     assert sync(rendering)["spec"]["serviceAccountName"] == "flux-reconciler"
@@ -106,7 +108,7 @@ def test_a_manifest_that_the_policy_would_refuse_is_found_offline(tmp_path):
 
 def test_nothing_is_pruned_unless_asked_for(tmp_path):
     def policy(*settings):
-        spec = sync(render(tmp_path, shop=flux(REPOSITORY, *settings))[0])["spec"]
+        spec = sync(render(tmp_path, shop=flux(REPOSITORY, *settings)))["spec"]
         return spec["prune"], spec["deletionPolicy"]
 
     assert policy() == (False, "Orphan")
@@ -115,14 +117,14 @@ def test_nothing_is_pruned_unless_asked_for(tmp_path):
 
 
 def test_renaming_the_tenant_keeps_every_objects_identity(tmp_path):
-    before, _ = render(tmp_path / "before", shop=flux(REPOSITORY))
-    after, _ = render(tmp_path / "after", store=flux(REPOSITORY))
+    before = render(tmp_path / "before", shop=flux(REPOSITORY))
+    after = render(tmp_path / "after", store=flux(REPOSITORY))
     assert {obj.key for obj in before.objects} == {obj.key for obj in after.objects}
     assert sync(before)["spec"] == sync(after)["spec"]
 
 
 def test_one_sync_deploys_to_all_watched_namespaces_and_is_deleted_first(tmp_path):
-    rendering, _ = render(tmp_path, shop=flux(REPOSITORY, "watch: [db, shop]"))
+    rendering = render(tmp_path, shop=flux(REPOSITORY, "watch: [db, shop]"))
     assert sync(rendering)["metadata"]["namespace"] == "db"
     assert "targetNamespace" not in sync(rendering)["spec"]
     subjects = bodies(rendering, "RoleBinding")["shop/flux-reconciler"]["subjects"]
@@ -230,6 +232,6 @@ def test_bad_settings_are_refused_at_their_line(tmp_path, settings, message):
     [(REPOSITORY, "port 443 to network.egress"), ("path: apps", "add a repository")],
 )
 def test_a_sync_that_cannot_work_is_a_warning(tmp_path, setting, message):
-    (warning,) = render(tmp_path, shop=flux(setting, more=""))[1]
+    (warning,) = render_and_warn(tmp_path, shop=flux(setting, more=""))[1]
     assert "tenants/shop.yaml:4: " in warning
     assert message in warning

@@ -5,7 +5,7 @@ from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import masked
 from tenantry.operators.kanister import KanisterSpec
 from tenantry.spec.cluster import ClusterSpec
-from tests.support.located_rendering import bodies, refusal, render
+from tests.support.tenant_files import bodies, refusal, render, render_and_warn
 
 LOGIN = "credentials: {id: {secret: s3-id}, key: {secret: s3-key}}"
 
@@ -24,14 +24,14 @@ def container(rendering, namespace="shop"):
     [("own", {"shop"}), ("[db]", {"db"}), ("[db, db]", {"db"}), ('"*"', {"shop", "db"})],
 )
 def test_each_watched_namespace_gets_a_controller(tmp_path, watch, expected):
-    rendering, warnings = render(tmp_path, shop=shop(f"watch: {watch}"))
+    rendering, warnings = render_and_warn(tmp_path, shop=shop(f"watch: {watch}"))
     assert set(bodies(rendering, "Deployment")) == {f"{n}/kanister-controller" for n in expected}
     assert not bodies(rendering, "ClusterRoleBinding")
     assert warnings == []
 
 
 def test_the_controller_leaves_crds_alone_and_jobs_get_their_own_account(tmp_path):
-    rendering, _ = render(tmp_path, shop="operators: {kanister: {}}")
+    rendering = render(tmp_path, shop="operators: {kanister: {}}")
     env = {entry["name"]: entry for entry in container(rendering)["env"]}
     assert env["CREATEORUPDATE_CRDS"]["value"] == "false"
     assert env["POD_SERVICE_ACCOUNT"]["value"] == "kanister-job"
@@ -49,7 +49,7 @@ def test_the_controller_leaves_crds_alone_and_jobs_get_their_own_account(tmp_pat
     ],
 )
 def test_version_and_images_choose_the_image(tmp_path, settings, image):
-    assert container(render(tmp_path, shop=shop(settings))[0])["image"] == image
+    assert container(render(tmp_path, shop=shop(settings)))["image"] == image
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_named_persona_replaces_the_members(tmp_path):
     members = "owners: {groups: [leads]}\neditors: {groups: [devs, leads]}\nviewers: {users: [vi]}"
 
     def holders(settings):
-        bindings = bodies(render(tmp_path, shop=shop(settings, members))[0], "RoleBinding")
+        bindings = bodies(render(tmp_path, shop=shop(settings, members)), "RoleBinding")
         return [
             [s["name"] for s in bindings.get(f"shop/kanister-{persona}", {}).get("subjects", ())]
             for persona in ("infrastructure", "app-owners", "operators")
@@ -93,7 +93,7 @@ def test_a_named_persona_replaces_the_members(tmp_path):
 @pytest.mark.parametrize("store", ["s3Compliant", "gcs", "azure"])
 def test_a_profile_points_at_its_own_namespaces_credentials(tmp_path, store):
     profile = f"profiles: {{main: {{type: {store}, bucket: b, region: r, {LOGIN}}}}}"
-    rendering, _ = render(tmp_path, shop=shop(f'watch: "*"\n    {profile}'))
+    rendering = render(tmp_path, shop=shop(f'watch: "*"\n    {profile}'))
     for namespace in ("shop", "db"):
         pair = bodies(rendering, "Profile")[f"{namespace}/main"]["credential"]["keyPair"]
         assert pair["secret"]["namespace"] == namespace
@@ -111,7 +111,7 @@ def test_a_profile_points_at_its_own_namespaces_credentials(tmp_path, store):
 def test_a_bucket_out_of_reach_is_a_warning(tmp_path, ports, warns):
     profile = f"profiles: {{s3: {{bucket: b, region: r, endpoint: 'http://minio:9000', {LOGIN}}}}}"
     egress = f"network: {{egress: {{s3: {{cidrs: [192.0.2.0/24], ports: [{ports}]}}}}}}"
-    _, warnings = render(tmp_path, shop=shop(profile, egress))
+    _, warnings = render_and_warn(tmp_path, shop=shop(profile, egress))
     assert ["port 9000 to network.egress" in warning for warning in warnings] == [True] * warns
 
 
@@ -132,7 +132,7 @@ def test_a_job_pod_that_pod_security_would_refuse_is_a_warning(tmp_path, level, 
         actions: {{backup: {{phases: [{phase}]}}}}
     """
     tenant = shop("watch: own", f"podSecurity: {level}\nmanifests: [apps/dump.yaml]")
-    _, warnings = render(tmp_path, {"apps/dump.yaml": blueprint}, shop=tenant)
+    _, warnings = render_and_warn(tmp_path, {"apps/dump.yaml": blueprint}, shop=tenant)
     assert ["Blueprint dump starts a pod" in warning for warning in warnings] == [True] * warns
 
 
@@ -165,6 +165,6 @@ def test_python_takes_plain_dicts_and_masks_plain_secrets():
 
 def test_a_persona_of_two_tenants_must_be_staff(tmp_path):
     tenant = "operators: {kanister: {personas: {infrastructure: {groups: [storage]}}}}"
-    assert judge(render(tmp_path, shop=tenant, bank=tenant)[0]).findings
+    assert judge(render(tmp_path, shop=tenant, bank=tenant)).findings
     staff = {"base.yaml": "tenantDefaults: {viewers: {groups: [storage]}}"}
-    assert not judge(render(tmp_path, staff, shop=tenant, bank=tenant)[0]).findings
+    assert not judge(render(tmp_path, staff, shop=tenant, bank=tenant)).findings

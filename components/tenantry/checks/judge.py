@@ -10,6 +10,7 @@ from tenantry.checks.isolation.findings import Edge, Finding, Verdict, capped
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.checks.isolation.manifests import judge_manifests
 from tenantry.checks.isolation.network import Traffic
+from tenantry.checks.isolation.secrets import judge_secrets
 from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.objects.cluster import Rendering
 
@@ -23,6 +24,7 @@ def judge(rendering: Rendering) -> Verdict:
     prove_access(objects, tenancy, ledger, live=False)
     Connections(Traffic(objects, spec), tenancy, ledger).prove()
     judge_manifests(rendering, tenancy, ledger)
+    judge_secrets(rendering, ledger)
     for problem in tenancy.unused():
         ledger.warn(problem)
     return ledger.verdict()

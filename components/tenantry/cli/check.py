@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
     errors: Sequence[Problem] = ()
     try:
         fleet = Fleet(args.stacks)
-        results = [_check(fleet, name) for name in fleet.select(args.clusters)]
+        reached: dict[object, str] = {}
+        results = [_check(fleet, name, reached) for name in fleet.select(args.clusters)]
     except BadInput as error:
         errors = error.problems
     errors = [*errors, *(problem for result in results for problem in result.errors)]
@@ -61,14 +62,20 @@ def run(args: argparse.Namespace) -> int:
     return 1 if has_findings else 0
 
 
-def _check(fleet: Fleet, name: str) -> _Result:
+def _check(fleet: Fleet, name: str, reached: dict[object, str]) -> _Result:
+    """`reached` has the first cluster of each context, and gains this one's."""
     try:
         cluster = fleet.cluster(name)
         with cluster.locating():
             rendering = render_cluster(cluster.spec)
     except BadInput as error:
         return _Result(name, error.problems)
-    verdict = Verdict(warnings=rendering.warnings) + judge(rendering)
+    warnings = list(rendering.warnings)
+    # With a kubeconfig of its own, a stack's context names are its own too.
+    if not cluster.spec.kubeconfig and reached.setdefault(cluster.spec.context, name) != name:
+        message = f"{reached[cluster.spec.context]} has this context too; give each cluster its own"
+        warnings.append(Problem(message, ("context",)))
+    verdict = Verdict(warnings=warnings) + judge(rendering)
     counts = len(cluster.spec.tenants), len(rendering.objects)
     return _Result(name, (), *counts, verdict.located(cluster.tree.locate))
 

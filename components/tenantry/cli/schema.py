@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from tenantry.errors import BadInput, Refusal
+from tenantry.errors import BadInput
 from tenantry.fleet.reader import Fleet
 from tenantry.fleet.schemas import FILES, file_schema
 from tenantry.fleet.yaml_in import shown
@@ -46,7 +46,9 @@ def run(args: argparse.Namespace) -> int:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(file_schema(kind, defined), indent=2) + "\n")
         except OSError as error:
-            raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
+            raise BadInput(
+                f"cannot write {error.filename}: {error.strerror}; give another --out"
+            ) from None
         pattern = shown(args.stacks / FILES[kind])
         settings[shown(path)] = [pattern, pattern.removesuffix("yaml") + "yml"]
     print(f"Wrote {args.out}/. For VS Code, add this to .vscode/settings.json:", file=sys.stderr)

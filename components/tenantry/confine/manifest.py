@@ -10,6 +10,7 @@ from tenantry.confine.text import portable
 from tenantry.errors import BadInput, did_you_mean
 from tenantry.objects.kinds import CLUSTER_SCOPED, CRD, RBAC, dig, is_crd, is_custom, pod_template
 from tenantry.objects.model import Body, Key, compact, key_of
+from tenantry.objects.pod_security import level_needed
 from tenantry.operators.defined import crd_of, title
 from tenantry.spec.definition import NAMESPACE, PodSecurity
 
@@ -155,7 +156,7 @@ class Confined:
         if priority := pod.pop("priorityClassName", None):
             reason = f"priorityClassName {priority} removed: it would rank above other tenants"
             self._note(body, reason)
-        level, causes = pods.level_needed(pod)
+        level, causes = level_needed(pod)
         if causes:
             self._note(body, f"kept, but needs Pod Security {level}: {', '.join(causes)}")
         self.pod_security = max(self.pod_security, level, key=get_args(PodSecurity).index)

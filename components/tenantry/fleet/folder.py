@@ -7,7 +7,7 @@ from tenantry.errors import BadInput, Place, Problem, did_you_mean
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.yaml_in import read_map, shown
 from tenantry.spec.base import Spec
-from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile
+from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile, TenantFile
 from tenantry.spec.names import check_tenant_name
 
 _YAML = (".yaml", ".yml")
@@ -131,7 +131,7 @@ class Folder:
             known = [field.alias or name for name, field in model.model_fields.items()]
             for key, node in layer.entries.items():
                 if key not in known:
-                    self._report(node, f"unknown key; {did_you_mean(key, known)}", key)
+                    self._report(node, f"unknown key; {_where_it_goes(key, known)}", key)
                 elif key == "locked" and node.value is None and not node.blank:
                     self._report(node, "locks cannot be removed; delete this line", key)
                 elif node.value is not None:
@@ -157,3 +157,9 @@ class Folder:
 
 def is_text_list(node: Node) -> bool:
     return isinstance(node.value, list) and all(isinstance(n.value, str) for n in node.value)
+
+
+def _where_it_goes(key: str, known: list[str]) -> str:
+    if any(key == field.alias for field in TenantFile.model_fields.values()):
+        return "it is a tenant's, so put it under tenantDefaults or tenants.<name>"
+    return did_you_mean(key, known)

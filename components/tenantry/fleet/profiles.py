@@ -19,7 +19,10 @@ def ordered_profiles(
             if not isinstance(name, str) or name in ordered:
                 continue
             if name not in profiles:
-                message = f'there is no profile "{name}"; {did_you_mean(name, profiles)}'
+                remedy = did_you_mean(name, profiles)
+                if not remedy.endswith("?"):
+                    remedy = f"add profiles/{name}.yaml" + (f", or {remedy}" if profiles else "")
+                message = f'there is no profile "{name}"; {remedy}'
             elif name in chain:
                 problems.append(_cycle(chain[chain.index(name) :], profiles))
                 continue

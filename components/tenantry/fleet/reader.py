@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tenantry.errors import BadInput, Problem, TenantryError, did_you_mean
+from tenantry.errors import BadInput, Problem, SpecPath, TenantryError, did_you_mean
 from tenantry.fleet.definitions import read_definitions
 from tenantry.fleet.folder import Folder
 from tenantry.fleet.includes import Includes
@@ -180,14 +180,17 @@ class Fleet:
         if problems or cluster.spec is None:
             raise BadInput(once_each(as_written(p, layers.defaults) for p in tree.locate(problems)))
 
+        defaults = variables.substitute(layers.defaults)
         spec = cluster.spec.model_copy(
             update={
                 "name": name,
                 "tenants": {tenant: result.spec for tenant, result in tenants.items()},
-                "staff": _subjects_in(variables.substitute(layers.defaults)),
+                "staff": _subjects_in(defaults),
             }
         )
-        secrets = {secret for _, result in results for secret, _ in result.secrets}
+        uses = [use for _, result in results for use in result.secrets]
+        spec._common_secrets = frozenset(s for s, at in uses if _is_default(at, tree, defaults))
+        secrets = {secret for secret, _ in uses}
         return ResolvedCluster(name, tuple(self._profiles[name]), spec, tree, frozenset(secrets))
 
     def _is_incomplete(self, cluster: str) -> bool:
@@ -218,6 +221,15 @@ def _namespaces(tenant: Node) -> list[str]:
     listed = tenant.child("namespaces")
     entries = listed.entries if listed else {}
     return [name for name, node in entries.items() if node.value is not None or node.blank]
+
+
+def _is_default(path: SpecPath, tree: Node, defaults: Node) -> bool:
+    """Whether a tenant has this value from tenantDefaults."""
+    if "manifests" in path:
+        # The defaults hold the files' paths, and not yet their objects.
+        path = path[: path.index("manifests") + 1]
+    written = defaults.at(path[2:]) if path[0] == "tenants" and path[2:] else None
+    return written is not None and written.place == tree.place_of(path)
 
 
 def _subjects_in(defaults: Node) -> Subjects:

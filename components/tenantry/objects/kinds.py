@@ -33,6 +33,28 @@ BUILT_IN_GROUPS = frozenset(
     | {"coordination.k8s.io", "discovery.k8s.io", "events.k8s.io"}
 )
 
+_CUSTOM_CLUSTER_SCOPED = {
+    "cert-manager.io": "ClusterIssuer",
+    "cilium.io": "CiliumClusterwideNetworkPolicy",
+    "crd.antrea.io": "ClusterNetworkPolicy",
+    "crd.projectcalico.org": "GlobalNetworkPolicy",
+    "external-secrets.io": "ClusterExternalSecret ClusterSecretStore",
+    "gateway.networking.k8s.io": "GatewayClass",
+    "infrastructure.cluster.x-k8s.io": (
+        "AWSClusterControllerIdentity AWSClusterRoleIdentity AWSClusterStaticIdentity"
+    ),
+    "kargo.akuity.io": "ClusterConfig ClusterPromotionTask Project",
+    "karpenter.sh": "NodePool",
+    "kyverno.io": "ClusterPolicy",
+    "policy.networking.k8s.io": "AdminNetworkPolicy BaselineAdminNetworkPolicy",
+    "projectcalico.org": "GlobalNetworkPolicy",
+    "snapshot.storage.k8s.io": "VolumeSnapshotClass VolumeSnapshotContent",
+}
+KNOWN_CLUSTER_SCOPED = frozenset(
+    (group, kind) for group, kinds in _CUSTOM_CLUSTER_SCOPED.items() for kind in kinds.split()
+)
+"""Widely used custom kinds, which no tenant may own even where the fleet lacks their CRDs."""
+
 # Deleting one of these destroys data or machines, so it takes a decommission mark first.
 HOLDS_DATA = {
     ("", "Namespace"): "v1",

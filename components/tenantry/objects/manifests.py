@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from tenantry.errors import Problem, SpecPath
-from tenantry.objects.kinds import is_custom
+from tenantry.objects.kinds import KNOWN_CLUSTER_SCOPED, is_custom
 from tenantry.objects.model import DECOMMISSION, Body, KubeObject, key_of
+from tenantry.objects.vetting import mistakes
 from tenantry.spec.quantity import canonical
 
 Kinds = Collection[tuple[str, str]]
@@ -30,7 +31,7 @@ def tenant_manifests(
 ) -> Iterator[KubeObject]:
     """Each goes to the namespace that it names, or else to the first of `allowed`."""
     for obj in placed(manifests, path, allowed[0], cluster_scoped, problems):
-        if not obj.key.namespace:
+        if not obj.key.namespace or obj.key[:2] in KNOWN_CLUSTER_SCOPED:
             message = f"a {obj.key.kind} is cluster-wide, so no tenant may own one; use an add-on"
             problems.append(Problem(message, (*obj.origin, "kind")))
         elif obj.key.namespace not in allowed:
@@ -62,7 +63,7 @@ def in_namespace(manifest: Body, default: str | None, cluster_scoped: Kinds) -> 
 
 
 def readied(manifest: Body, origin: SpecPath, problems: list[Problem]) -> Body:
-    found = list(_reserved(manifest))
+    found = [*_reserved(manifest), *mistakes(manifest)]
     body = cleaned(manifest, found)
     problems += [problem._replace(path=(*origin, *problem.path)) for problem in found]
     return body

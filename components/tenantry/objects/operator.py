@@ -38,6 +38,8 @@ class SharedController(NamedTuple):
     selector: str
     install: str
     """How to add it, for the message when it is missing."""
+    namespaces: tuple[str, ...] = ()
+    """Where its installer puts it, or what it trusts. No tenant may have one of these."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from tenantry.objects.model import (
 )
 from tenantry.objects.namespace import contents, namespace_object
 from tenantry.objects.operator import Operator, Site, Use
+from tenantry.objects.pod_security import refused_pods
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.tenant import TenantSpec
 
@@ -71,6 +72,8 @@ class _Renderer:
                 manifests, (*path, "manifests"), allowed, cluster_scoped, self.result.problems
             ):
                 self._add(obj, obj.key.namespace, obj.origin)
+                enforced = self.settings[obj.key.namespace].pod_security
+                self.result.warnings += refused_pods(obj, enforced)
         return self.result
 
     def _holders(self) -> Iterator[tuple[SpecPath, str, Sequence[str]]]:

@@ -11,9 +11,9 @@ import jinja2
 
 from tenantry.checks.crds.findings import count
 from tenantry.checks.judge import Edge
+from tenantry.errors import visible
 from tenantry.report import overview
 from tenantry.report.overview import ClusterFacts
-from tenantry.report.words import visible
 
 _ROW = 38
 _TOP = 44

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tenantry.checks.crds.findings import count, some
+from tenantry.errors import visible
 from tenantry.report.changes import Action, Change, Danger, FieldChange, Report
 
 MAX_NAMES = 6
@@ -31,13 +32,6 @@ SIGNS = {
 _VERBS = {**{action: action.value for action in Action}, Action.KEEP: "leave in the cluster"}
 # Text that cannot be taken for a number, a boolean, a list or a change of its own.
 _BARE = re.compile(r"(?!(true|false|null|[\d.eE-]+)$)[\w/][\w./:@-]*|<[\w ,.-]+>", re.ASCII)
-
-
-def visible(text: str) -> str:
-    """One line in which escapes, line breaks and direction marks are spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def headline(report: Report) -> str:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tenantry.report.words import visible
+from tenantry.errors import visible
 from tenantry.rollout.deploy import Outcome
 from tenantry.rollout.survey import Stray
 

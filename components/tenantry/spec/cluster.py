@@ -35,6 +35,8 @@ class ClusterSpec(SharedSpec):
         Subjects(),
         description="Members of every tenant on purpose. In files: those under tenantDefaults.",
     )
+    # The secrets that tenantDefaults names, which the platform means every tenant to have.
+    _common_secrets: frozenset[str] = frozenset()
 
 
 class ControllerSpec(Spec):

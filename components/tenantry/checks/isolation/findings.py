@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenantry.errors import Problem, format_path
+from tenantry.errors import Problem, format_path, visible
 
 Locate = Callable[[Iterable[Problem]], list[Problem]]
 """As a resolved cluster's `tree.locate`."""
@@ -37,7 +37,7 @@ class Finding:
 
     def __str__(self) -> str:
         steps = [f"  {number}. {_line(step)}" for number, step in enumerate(self.chain, 1)]
-        remedy = [f"  fix: {self.remedy}"] if self.remedy else []
+        remedy = [f"  fix: {visible(self.remedy)}"] if self.remedy else []
         return "\n".join([self.headline, *steps, *remedy])
 
     def as_json(self) -> dict[str, Any]:
@@ -127,4 +127,4 @@ def _located(problem: Problem, locate: Locate) -> Problem:
 
 
 def _line(problem: Problem) -> str:
-    return f"{problem.place}: {problem.message}" if problem.place else str(problem)
+    return visible(f"{problem.place}: {problem.message}" if problem.place else str(problem))

@@ -26,13 +26,15 @@ class Ledger:
         self, kind: str, tenant: str, message: str, chain: Chain, remedy: str, *, at: Problem
     ) -> None:
         """`at` is the step to change."""
-        summary = Problem(message, at.path)
+        # A built-in binding has no line, so the fault is in the last step that has one.
+        paths = (step.path for step in (at, *reversed(chain)) if step.path)
+        summary = Problem(message, next(paths, ()))
         self._findings.setdefault(summary, Finding(summary, chain, kind, tenant, remedy))
 
     def allow(
         self, kind: str, tenant: str, message: str, chain: Chain, declaration: Declaration
     ) -> None:
-        summary = Problem(f"{message}: {declaration.reason}", declaration.path)
+        summary = Problem(f"{message}: {' '.join(declaration.reason.split())}", declaration.path)
         exception = Finding(summary, chain, kind, tenant, reason=declaration.reason)
         self._exceptions.setdefault(summary, exception)
 

@@ -31,6 +31,9 @@ _PLUGIN_GROUPS = (
 def judge_manifests(rendering: Rendering, tenancy: Tenancy, ledger: Ledger) -> None:
     known = _known_kinds(rendering)
     for obj in rendering.objects:
+        if obj.addon and _is_plugin_policy(obj):
+            message = f"the proof cannot read {obj.key}, and assumes that it connects no tenants"
+            ledger.warn(Problem(message, path_in(obj, "kind")))
         if not (obj.tenant and is_manifest(obj)):
             continue
         tenant, namespace = obj.tenant, obj.key.namespace
@@ -60,8 +63,12 @@ def _known_kinds(rendering: Rendering) -> set[tuple[str, str]]:
     return known
 
 
+def _is_plugin_policy(obj: KubeObject) -> bool:
+    return obj.key.group in _PLUGIN_GROUPS and obj.key.kind.endswith("Policy")
+
+
 def _openings(obj: KubeObject, tenant: str, tenancy: Tenancy) -> Iterator[Problem]:
-    if obj.key.group in _PLUGIN_GROUPS and obj.key.kind.endswith("Policy"):
+    if _is_plugin_policy(obj):
         message = "a network plugin's policy can allow any traffic, and the proof cannot read it"
         yield Problem(message, path_in(obj, "kind"))
     if obj.key[:2] != POLICY:

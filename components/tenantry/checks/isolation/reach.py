@@ -18,6 +18,7 @@ from tenantry.checks.isolation.shapes import text
 from tenantry.checks.isolation.tenancy import CATCH_ALL, Declaration, Tenancy
 from tenantry.errors import Problem
 from tenantry.objects.model import Key, KubeObject
+from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.objects.tenant import setting_path
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"
@@ -209,7 +210,7 @@ class Reach:
             if is_member and self._tenancy.membership(grant):
                 kind = "shared-member"
                 message = f"{grant.subject} is a member of both {hold.tenant} and {owner}"
-                remedy = "remove it from one, list it under tenantDefaults if it is staff"
+                remedy = "remove it from one, move it to tenantDefaults if it is staff"
             entry = f"{{{who}, role: {self._tenancy.role_name(grant)}, reason: ...}}"
             remedy += f", or declare it in {owner}'s sharing: {entry}"
         if self._roles.first(grant.role, _ANY_ACCOUNT):
@@ -256,6 +257,8 @@ class Reach:
                 message = f"{hold.who} can {power.action} in {namespace}, and so {power.effect}"
                 remedy = "grant a role without that rule, such as the built-in admin"
                 chain += (rule_step(role, power),)
+                if role.name in BUILT_IN_ROLES.values() and not role.namespace and chain[-1].path:
+                    at, remedy = chain[-1], f"remove that rule, or keep it out of {role.name}"
                 self._ledger.refuse(kind, hold.tenant, message, chain, remedy, at=at)
                 return
             for power in self._roles.opening(role, powers.ENDPOINTS)[:1]:

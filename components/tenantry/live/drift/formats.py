@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tenantry.errors import format_path
+from tenantry.errors import format_path, visible
 from tenantry.live.drift import fields
 from tenantry.live.drift.compare import SECRET
 from tenantry.live.drift.fields import Change
 from tenantry.live.drift.find import MISSING, ORPHANED, Drift, Report
 from tenantry.objects.controllers import SECRET_CHECKSUM
 from tenantry.objects.model import masked
-from tenantry.report.words import visible
 from tenantry.spec.secret import Secret
 
 _SIGNS = {fields.ADDED: "+", fields.CHANGED: "~", fields.REMOVED: "-"}

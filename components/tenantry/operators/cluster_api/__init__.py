@@ -28,6 +28,10 @@ from tenantry.spec.operator import SharedSettings
 __all__ = ["ClusterApiSettings", "ClusterApiSpec", "Credentials", "WorkloadCluster"]
 
 # By the value of the label that clusterctl and each provider's own manifest give its Deployment.
+_HOMES = tuple(
+    f"{name}-system"
+    for name in ("capi", "capi-kubeadm-bootstrap", "capi-kubeadm-control-plane", "capa", "capo")
+)
 _MANAGERS = {
     "cluster-api": "Cluster API's core manager",
     "bootstrap-kubeadm": "Cluster API's kubeadm bootstrap manager",
@@ -155,7 +159,7 @@ class ClusterApiSpec(Operator):
         flag = f" --infrastructure {','.join(used)}" if used else ""
         install = f"run `clusterctl init{flag}`; see docs/operators/cluster-api.md"
         return [
-            SharedController(title, f"{CORE}/provider={label}", install)
+            SharedController(title, f"{CORE}/provider={label}", install, _HOMES)
             for label, title in _MANAGERS.items()
             if label.removeprefix("infrastructure-") in (label, *used)
         ]

@@ -187,6 +187,7 @@ class FluxSpec(Operator):
                 f"Flux's {part}-controller",
                 f"app.kubernetes.io/part-of=flux,app.kubernetes.io/component={part}-controller",
                 "run `flux install`, or add the output of `flux install --export` as an add-on",
+                ("flux-system",),
             )
             for part in _PARTS
             if self.controllers == "shared"

@@ -26,6 +26,7 @@ _MANAGEMENT = {
     "app.kubernetes.io/name": "kargo",
     "app.kubernetes.io/component": "management-controller",
 }
+_HOMES = ("kargo", "kargo-cluster-secrets", "kargo-shared-resources", "kargo-system-resources")
 _ONLY_ONE = (
     "a cluster can hold only one Kargo control plane, since each one takes every Project, and "
     "their ClusterRoles and webhooks have the same names"
@@ -132,7 +133,7 @@ class KargoSpec(Operator):
             "install the Helm chart oci://ghcr.io/akuity/kargo-charts/kargo, "
             f"version {RELEASE.removeprefix('v')}; see docs/operators/kargo.md"
         )
-        return [SharedController("Kargo's control plane", selector, install)]
+        return [SharedController("Kargo's control plane", selector, install, _HOMES)]
 
     def _project(self, site: Site) -> Iterator[KubeObject]:
         namespace = site.namespace

@@ -1,0 +1,100 @@
+"""Mistakes in a user's manifest that would otherwise show only in the middle of a deploy."""
+
+import base64
+import difflib
+from collections.abc import Callable, Iterator
+
+from tenantry.errors import Problem, SpecPath
+from tenantry.objects.kinds import BUILT_IN_GROUPS, CLUSTER_SCOPED, RBAC
+from tenantry.objects.model import Body, Key, key_of
+from tenantry.spec.addon import GENERATED
+from tenantry.spec.names import check_label_key, check_label_value, check_name, check_object_name
+from tenantry.spec.secret import SecretInput
+
+_NAMESPACED = {
+    "": (
+        "ConfigMap Endpoints LimitRange PersistentVolumeClaim Pod PodTemplate "
+        "ReplicationController ResourceQuota Secret Service ServiceAccount"
+    ),
+    RBAC: "Role RoleBinding",
+    "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "autoscaling": "HorizontalPodAutoscaler",
+    "batch": "CronJob Job",
+    "coordination.k8s.io": "Lease",
+    "discovery.k8s.io": "EndpointSlice",
+    "networking.k8s.io": "Ingress NetworkPolicy",
+    "policy": "PodDisruptionBudget",
+}
+_GROUP_OF = {kind: group for group, kind in CLUSTER_SCOPED} | {
+    kind: group for group, kinds in _NAMESPACED.items() for kind in kinds.split()
+}
+# Pulumi's provider acts on these itself, and would install objects that nothing has judged.
+_PULUMIS_OWN = {("helm.sh", "Chart"), ("helm.sh", "Release")}
+
+
+def mistakes(body: Body) -> Iterator[Problem]:
+    key = key_of(body)
+    yield from _wrong_type(key, body["apiVersion"])
+    if key.group not in BUILT_IN_GROUPS or _is_namespaced(key):
+        check = check_name if key[:2] == ("", "Service") else check_object_name
+        # RBAC takes any name, as in system:controller.
+        if key.group != RBAC:
+            yield from _refused(check, key.name, ("metadata", "name"))
+    for label, value in (body["metadata"].get("labels") or {}).items():
+        path = ("metadata", "labels", label)
+        yield from _refused(check_label_key, label, path)
+        if value != GENERATED:
+            yield from _refused(check_label_value, value or "", path)
+    if key[:2] == ("", "Secret"):
+        for name, value in (body.get("data") or {}).items():
+            if isinstance(value, SecretInput) and isinstance(value.value, str):
+                yield from _refused(_check_base64, value.value, ("data", name))
+
+
+def _is_namespaced(key: Key) -> bool:
+    return key.kind in _NAMESPACED.get(key.group, "").split()
+
+
+def _wrong_type(key: Key, written: str) -> Iterator[Problem]:
+    if key[:2] in _PULUMIS_OWN:
+        message = "is Pulumi's, and no Kubernetes kind; install a chart as an add-on"
+        yield Problem(f"{key.kind}.{key.group} {message}", ("kind",))
+        return
+    # A custom resource's group always has a dot.
+    if key.group not in BUILT_IN_GROUPS and "." in key.group:
+        return
+    if key.kind in _GROUP_OF:
+        group = _GROUP_OF[key.kind]
+        served = ("v2", "v1") if group == "autoscaling" else ("v1",)
+        is_stale = _is_namespaced(key) and written.rpartition("/")[2] not in served
+        if key.group != group or is_stale:
+            remedy = f"{group}/{served[0]}".removeprefix("/")
+            message = f'Kubernetes serves no {key.kind} in "{written}"; use "{remedy}"'
+            yield Problem(message, ("apiVersion",))
+    elif key.group not in BUILT_IN_GROUPS:
+        message = f'"{written}" names no API group; write it in full, as in "example.com/v1"'
+        yield Problem(message, ("apiVersion",))
+    elif meant := _nearest_kind(key.kind):
+        yield Problem(f'there is no kind "{key.kind}"; did you mean "{meant}"?', ("kind",))
+
+
+def _nearest_kind(kind: str) -> str | None:
+    """Only a near miss, since a newer Kubernetes may have kinds that are not listed here."""
+    known = {name.lower(): name for name in _GROUP_OF}
+    word = kind.lower().removesuffix("patch").removesuffix("list")
+    return next((known[name] for name in difflib.get_close_matches(word, known, 1, 0.85)), None)
+
+
+def _check_base64(text: str) -> None:
+    try:
+        if text != GENERATED:
+            base64.b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
+    except ValueError:
+        raise ValueError("is not base64; encode it, or move it to stringData") from None
+
+
+def _refused(check: Callable[[str], object], text: str, path: SpecPath) -> Iterator[Problem]:
+    try:
+        check(text)
+    except ValueError as error:
+        yield Problem(str(error), path)
