@@ -128,10 +128,10 @@ class Cluster(Component):
     def _divide(self, registrar: Registrar, uses: Sequence[Use]) -> Division:
         self.shared = None
         if registrar.part.shared:
-            self.shared = SharedCrds._below(self, registrar.urn_prefix + SHARED)
+            self.shared = SharedCrds._below(self, registrar.urn_prefix + SHARED, registrar)
             yield self.shared, [o for o in self._objects if not (o.tenant or o.addon)], []
         uses_of = grouped(uses, lambda use: use.site.tenant)
         self.tenants = tenants = {}
         for name, objects in grouped(self._objects, lambda obj: obj.tenant).items():
-            tenants[name] = Tenant._below(self, registrar.urn_prefix + name)
+            tenants[name] = Tenant._below(self, registrar.urn_prefix + name, registrar)
             yield tenants[name], objects, uses_of.get(name, [])

@@ -20,6 +20,7 @@ from tenantry.resources import engine, identity, secrets
 from tenantry.resources.protection import Protection
 from tenantry.resources.provider import client_like
 from tenantry.resources.registrar import Registrar
+from tenantry.resources.wire import Options
 
 T = TypeVar("T")
 Locate = Callable[[Iterable[Problem]], list[Problem]]
@@ -104,13 +105,13 @@ class Component(pulumi.ComponentResource):
     def _close(self, registrar: Registrar) -> None:
         for child in self._children:
             child._close(registrar)
-        self.register_outputs({})
+        registrar.wire.close(self)
 
     @classmethod
-    def _below(cls, parent: "Component", name: str) -> Self:
+    def _below(cls, parent: "Component", name: str, registrar: Registrar) -> Self:
         """One whose objects its parent has rendered and checked already."""
         child = cls.__new__(cls)
-        child._open(name, pulumi.ResourceOptions(parent=parent))
+        registrar.wire.component(child, cls._TYPE, name, Options(parent))
         return child
 
     def _when_created(self, value: T, objects: Iterable[KubeObject]) -> pulumi.Output[T]:

@@ -1,8 +1,9 @@
 """Registers rendered objects: one Pulumi resource for each, in the order that they need."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
@@ -16,6 +17,7 @@ from tenantry.resources import urns
 from tenantry.resources.engine import Registry, stack_stamp
 from tenantry.resources.protection import Protection
 from tenantry.resources.secrets import secret_data, with_secrets
+from tenantry.resources.wire import Options, Wire, can_skip_sdk, is_plain
 
 _WAIT_FOR_PODS = {
     ("", "Service"),
@@ -38,6 +40,7 @@ class Registrar:
     sandbox: bool
     untried: Collection[Key] = ()
     """What a preview must not try against the API server."""
+    wire: Wire = field(default_factory=Wire)
 
     def register(self, parent_of: Callable[[KubeObject], pulumi.Resource]) -> None:
         resources = self.registry.resources
@@ -46,17 +49,16 @@ class Registrar:
         }
         quick: dict[Key, pulumi.CustomResource] = {}
         quick_done: asyncio.Future[Any] | None = None
-        for obj in self.part.objects:
+        for obj in _smallest_crds_first(self.part.objects):
             keys = [*self.part.rendering.needs[obj.key], earlier_crds.get(obj.key[:2])]
             needed = [resources[key] for key in dict.fromkeys(keys) if key and key in resources]
-            depends_on: Any = needed
             if is_crd(obj.key):
                 # Each step rewrites the whole state, and CRDs are most of it. So they wait for
                 # the small objects, without recording a dependency on each.
                 quick_done = quick_done or asyncio.gather(*(r.urn.future() for r in quick.values()))
-                depends_on = pulumi.Output.from_input(_once(quick_done, needed))
             self.registry.objects[obj.key] = obj
-            resources[obj.key] = self._resource(obj, parent_of(obj), depends_on)
+            after = quick_done if is_crd(obj.key) else None
+            resources[obj.key] = self._resource(obj, parent_of(obj), needed, after)
             is_next = all(key in quick or key not in self.part.keys for key in keys)
             if quick_done is None and is_next and not _waits_for_pods(obj.key):
                 quick[obj.key] = resources[obj.key]
@@ -66,33 +68,42 @@ class Registrar:
 
         Unlike `protect` on each object, it lets a deploy replace or drop one of them.
         """
-        options = pulumi.ResourceOptions(
-            parent=parent,
-            protect=protect or None,
-            depends_on=[self.registry.resources[key] for key in keys],
-        )
-        pulumi.ComponentResource(urns.GUARD, self.urn_prefix + name, None, options)
+        guarded = [self.registry.resources[key] for key in keys]
+        guard = pulumi.ComponentResource.__new__(pulumi.ComponentResource)
+        options = Options(parent, depends_on=guarded, protect=protect or None)
+        self.wire.component(guard, urns.GUARD, self.urn_prefix + name, options)
 
     def _resource(
-        self, obj: KubeObject, parent: pulumi.Resource, depends_on: Any
+        self,
+        obj: KubeObject,
+        parent: pulumi.Resource,
+        needed: list[pulumi.CustomResource],
+        after: asyncio.Future[Any] | None,
     ) -> pulumi.CustomResource:
         name = self.urn_prefix + obj.key.qualified_name
-        fate = self.protection.fate(obj)
+        token = urns.type_token(obj.body["apiVersion"], obj.key.kind)
+        fate, inputs = self.protection.fate(obj), self._inputs(obj)
+        former: Sequence[pulumi.Output[str]] = ()
+        if self.inventory:
+            former = urns.former_urns(obj, name, self.root, self.root_type, self.inventory)
+        is_secret = obj.key[:2] == ("", "Secret")
+        if not (former or is_secret) and can_skip_sdk(parent) and is_plain(inputs):
+            plain = Options(parent, self.provider, needed, after, fate.protect, fate.retain)
+            return self.wire.object(token, name, inputs, plain)
+
+        depends_on: Any = pulumi.Output.from_input(_once(after, needed)) if after else needed
         options = pulumi.ResourceOptions(
             parent=parent,
             provider=self.provider,
             depends_on=depends_on,
             protect=fate.protect,
             retain_on_delete=fate.retain,
+            aliases=former or None,
         )
-        if obj.key[:2] == ("", "Secret"):
+        if is_secret:
             # `kubectl apply` leaves a copy of the data in an annotation.
             options.additional_secret_outputs = ["metadata"]
-        if self.inventory:
-            former = urns.former_urns(obj, name, self.root, self.root_type, self.inventory)
-            options.aliases = former or None
-        token = urns.type_token(obj.body["apiVersion"], obj.key.kind)
-        return pulumi.CustomResource(token, name, self._inputs(obj), options)
+        return pulumi.CustomResource(token, name, with_secrets(inputs, self.registry), options)
 
     def _changes_role(self, obj: KubeObject) -> bool:
         live = self.inventory.get(obj.key) if self.inventory else None
@@ -127,7 +138,13 @@ class Registrar:
             data = secret_data(body)
             body = {field: value for field, value in body.items() if field != "stringData"}
             return body | ({"data": data} if data else {})
-        return body if is_crd(obj.key) else dict(with_secrets(body, self.registry))
+        return body
+
+
+def _smallest_crds_first(objects: Sequence[KubeObject]) -> Iterator[KubeObject]:
+    """Each is written again with every later step, so the largest should have the fewest."""
+    for are_crds, run in itertools.groupby(objects, lambda obj: is_crd(obj.key) and not obj.needs):
+        yield from sorted(run, key=(lambda obj: len(repr(obj.body))) if are_crds else lambda _: 0)
 
 
 def _waits_for_pods(key: Key) -> bool:

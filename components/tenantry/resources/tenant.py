@@ -102,7 +102,7 @@ class TenantNamespace(Component):
         for use in uses:
             operator = use.operator.operator
             name = f"{registrar.urn_prefix}{self._namespace}/{operator}"
-            controllers[operator] = controller = NamespacedController._below(self, name)
+            controllers[operator] = controller = NamespacedController._below(self, name, registrar)
             controller._use = use
             yield controller, by_operator.get(operator, []), [use]
 
@@ -137,7 +137,7 @@ class Tenant(Component):
         uses_in = grouped(uses, lambda use: use.site.namespace)
         self.namespaces = namespaces = {}
         for name, objects in grouped(self._objects, lambda obj: obj.home).items():
-            namespaces[name] = TenantNamespace._below(self, registrar.urn_prefix + name)
+            namespaces[name] = TenantNamespace._below(self, registrar.urn_prefix + name, registrar)
             namespaces[name]._namespace = name
             yield namespaces[name], objects, uses_in.get(name, [])
 

@@ -70,6 +70,11 @@ class _Workspace(automation.LocalWorkspace):
     def select_stack(self, stack_name: str) -> None:
         """Every command names its stack. Selecting one would redirect the user's next `pulumi`."""
 
+    @property
+    def pulumi_version(self) -> str:  # type: ignore[override]
+        """An old one, so that events come through a file. By gRPC they cost ten times the CPU."""
+        return "3.205.0"
+
     def stack_outputs(self, stack_name: str) -> automation.OutputMap:
         """Nothing here reads them, and fetching them loads the whole state twice more."""
         return {}
@@ -103,6 +108,7 @@ class Engine:
             self._stack.up(
                 parallel=None if "PULUMI_PARALLEL" in self._project.env else _STEPS_AT_ONCE,
                 refresh=refresh,
+                run_program=refresh or None,
                 color="never",
                 suppress_outputs=True,
                 suppress_progress=True,

@@ -23,6 +23,8 @@ class Stray(NamedTuple):
 
     live: LiveObject
     resource: Resource
+    beside_kept: bool = False
+    """Whether a kept namespace, which may rely on the shared half, is on the cluster."""
 
     @property
     def path(self) -> str:
@@ -33,7 +35,8 @@ class Stray(NamedTuple):
         """Whether a deploy would have left it behind on purpose."""
         key = self.live.key
         is_addon_data = holds_data(key) and ADDON in self.live.labels and not self.live.mark
-        return self.live.mark == "keep" or is_crd(key) or is_addon_data
+        serves_the_kept = self.beside_kept and not self.live.tenant
+        return self.live.mark == "keep" or is_crd(key) or is_addon_data or serves_the_kept
 
     @property
     def is_disposable(self) -> bool:
@@ -63,7 +66,7 @@ def survey(client: Client, state: State, stamp: str) -> Survey:
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         listings = list(pool.map(lambda resource: _listed(client, resource), resources))
 
-    changed, strays, unseen = set(), {}, set(state.objects)
+    changed, strays, unseen, any_kept = set(), {}, set(state.objects), False
     for resource, items in zip(resources, listings, strict=True):
         kind = (resource.api_version.rpartition("/")[0], resource.kind)
         if items is None:
@@ -71,6 +74,7 @@ def survey(client: Client, state: State, stamp: str) -> Survey:
         for metadata in items or ():
             live = LiveObject(Key(*kind, metadata.get("namespace", ""), metadata["name"]), metadata)
             version = version_of(metadata)
+            any_kept |= live.mark == "keep" and resource.kind == "Namespace"
             if recorded := state.objects.get(live.key):
                 unseen.discard(live.key)
                 if version != recorded.version and live.stack == stamp:
@@ -78,6 +82,7 @@ def survey(client: Client, state: State, stamp: str) -> Survey:
             # Controllers copy the stamp, as to a ReplicaSet, but tenantry never applied those.
             elif live.stack == stamp and version.applied and not live.terminating:
                 strays[live.key] = Stray(live, resource)
+    strays = {key: stray._replace(beside_kept=any_kept) for key, stray in strays.items()}
     return Survey(changed, unseen, strays, state.has_pending_operations)
 
 
