@@ -21,17 +21,9 @@ def assert_stays_text(markdown):
     assert not re.search(r"END|@|img|`", outside_code), outside_code
 
 
-def test_a_label_that_is_refused_stays_text(tmp_path):
-    config = manifest("ConfigMap")
-    config["metadata"]["labels"] = {"note": MARKUP}
-    markdown = diff(tmp_path, {}, addon(config), "--format", "markdown").out
-    assert "not a valid label value" in markdown and markdown.replace("\n", "").isprintable()
-    assert_stays_text(markdown)
-
-
-def test_an_annotation_stays_text_in_every_format(tmp_path):
+def test_a_label_stays_text_in_every_format(tmp_path):
     config = manifest("ConfigMap", data={"script": MARKUP})
-    config["metadata"]["annotations"] = {"note": MARKUP.replace("\n", ""), "<b>END": "x"}
+    config["metadata"]["labels"] = {"note": MARKUP.replace("\n", ""), "<b>END": "x"}
     markdown = diff(tmp_path, {}, addon(config), "--format", "markdown").out
     assert_stays_text(markdown)
     text = diff(tmp_path, {}, addon(config)).out

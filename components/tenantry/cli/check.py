@@ -11,7 +11,8 @@ from typing import Any
 from tenantry.checks.isolation.findings import REPEATS, problem_json, some
 from tenantry.checks.judge import Finding, Verdict, capped, judge
 from tenantry.errors import BadInput, Problem
-from tenantry.fleet.reader import Fleet
+from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster
+from tenantry.fleet.validation import once_each
 from tenantry.objects.cluster import render_cluster
 
 
@@ -68,6 +69,8 @@ def _check(fleet: Fleet, name: str, reached: dict[object, str]) -> _Result:
         cluster = fleet.cluster(name)
         with cluster.locating():
             rendering = render_cluster(cluster.spec)
+    except PartlyValid as error:
+        return _Result(name, once_each([*error.problems, *_faults_in(error.rest)]))
     except BadInput as error:
         return _Result(name, error.problems)
     warnings = list(rendering.warnings)
@@ -78,6 +81,14 @@ def _check(fleet: Fleet, name: str, reached: dict[object, str]) -> _Result:
     verdict = Verdict(warnings=warnings) + judge(rendering)
     counts = len(cluster.spec.tenants), len(rendering.objects)
     return _Result(name, (), *counts, verdict.located(cluster.tree.locate))
+
+
+def _faults_in(cluster: ResolvedCluster) -> Sequence[Problem]:
+    try:
+        render_cluster(cluster.spec, ordered=False)
+    except BadInput as error:
+        return cluster.tree.locate(error.problems)
+    return ()
 
 
 def _as_json(result: _Result) -> dict[str, Any]:

@@ -54,7 +54,16 @@ class ResolvedCluster:
         try:
             yield
         except TenantryError as error:
-            raise type(error)(self.tree.locate(error.problems)) from None
+            kind = BadInput if isinstance(error, BadInput) else type(error)
+            raise kind(self.tree.locate(error.problems)) from None
+
+
+class PartlyValid(BadInput):
+    """`rest` is the cluster without its invalid tenants, in which rendering may find more."""
+
+    def __init__(self, problems: Iterable[Problem], rest: ResolvedCluster) -> None:
+        super().__init__(problems)
+        self.rest = rest
 
 
 class Fleet:
@@ -177,21 +186,27 @@ class Fleet:
             problems += [fault for fault in faults if not needs_every_layer(fault, tree)]
         else:
             problems += layers.bad_locks + variables.problems + unread + faults
-        if problems or cluster.spec is None:
-            raise BadInput(once_each(as_written(p, layers.defaults) for p in tree.locate(problems)))
+        problems = once_each(as_written(p, layers.defaults) for p in tree.locate(problems))
+        # With a layer, a variable or a file missing, rendering would only echo that.
+        has_gaps = self._problems or variables.problems or unread or self._is_incomplete(name)
+        if cluster.spec is None or (problems and has_gaps):
+            raise BadInput(problems)
 
         defaults = variables.substitute(layers.defaults)
         spec = cluster.spec.model_copy(
             update={
                 "name": name,
-                "tenants": {tenant: result.spec for tenant, result in tenants.items()},
+                "tenants": {tenant: r.spec for tenant, r in tenants.items() if r.spec},
                 "staff": _subjects_in(defaults),
             }
         )
         uses = [use for _, result in results for use in result.secrets]
         spec._common_secrets = frozenset(s for s, at in uses if _is_default(at, tree, defaults))
         secrets = {secret for secret, _ in uses}
-        return ResolvedCluster(name, tuple(self._profiles[name]), spec, tree, frozenset(secrets))
+        resolved = ResolvedCluster(name, (*self._profiles[name],), spec, tree, frozenset(secrets))
+        if problems:
+            raise PartlyValid(problems, resolved)
+        return resolved
 
     def _is_incomplete(self, cluster: str) -> bool:
         """Whether a layer is missing or unparsed, so that nothing can be said to be unset."""

@@ -8,7 +8,7 @@ from tenantry.errors import Problem, SpecPath
 from tenantry.objects.kinds import BUILT_IN_GROUPS, CLUSTER_SCOPED, RBAC
 from tenantry.objects.model import Body, Key, key_of
 from tenantry.spec.addon import GENERATED
-from tenantry.spec.names import check_label_key, check_label_value, check_name, check_object_name
+from tenantry.spec.names import check_name, check_object_name
 from tenantry.spec.secret import SecretInput
 
 _NAMESPACED = {
@@ -40,11 +40,6 @@ def mistakes(body: Body) -> Iterator[Problem]:
         # RBAC takes any name, as in system:controller.
         if key.group != RBAC:
             yield from _refused(check, key.name, ("metadata", "name"))
-    for label, value in (body["metadata"].get("labels") or {}).items():
-        path = ("metadata", "labels", label)
-        yield from _refused(check_label_key, label, path)
-        if value != GENERATED:
-            yield from _refused(check_label_value, value or "", path)
     if key[:2] == ("", "Secret"):
         for name, value in (body.get("data") or {}).items():
             if isinstance(value, SecretInput) and isinstance(value.value, str):

@@ -50,7 +50,7 @@ def check_object_name(name: str) -> str:
     return name
 
 
-def check_label_key(key: str) -> str:
+def _label_key(key: str) -> str:
     prefix, slash, name = key.rpartition("/")
     bad_prefix = slash and (len(prefix) > 253 or not _SUBDOMAIN.fullmatch(prefix))
     if bad_prefix or not _LABEL_VALUE.fullmatch(name):
@@ -62,10 +62,10 @@ def _own_key(key: str) -> str:
     if key.startswith(_OUR_KEYS) or key in _MANAGED_KEYS:
         remedy = "use podSecurity" if key.startswith("pod-security") else "choose another key"
         raise ValueError(f'"{key}" is set by tenantry; {remedy}')
-    return check_label_key(key)
+    return _label_key(key)
 
 
-def check_label_value(value: str) -> str:
+def _label_value(value: str) -> str:
     if value and not _LABEL_VALUE.fullmatch(value):
         raise ValueError(
             f'"{value}" is not a valid label value; use at most 63 letters, digits and inner '
@@ -94,9 +94,9 @@ Name = Annotated[str, AfterValidator(check_name)]
 TenantName = Annotated[str, AfterValidator(check_tenant_name)]
 NamespaceName = Annotated[str, AfterValidator(check_namespace_name)]
 ObjectName = Annotated[str, AfterValidator(check_object_name)]
-LabelKey = Annotated[str, AfterValidator(check_label_key)]
+LabelKey = Annotated[str, AfterValidator(_label_key)]
 OwnKey = Annotated[str, AfterValidator(_own_key)]
-LabelValue = Annotated[str, AfterValidator(check_label_value)]
+LabelValue = Annotated[str, AfterValidator(_label_value)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Text = Annotated[str, AfterValidator(_text)]
 Port = Annotated[int, Field(ge=1, le=65535)]

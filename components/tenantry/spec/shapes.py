@@ -72,7 +72,7 @@ class _PodSpec(_Shape):
     containers: list[_Container] = Field(min_length=1)
     init_containers: list[_Container] | None = None
     volumes: list[_Named] | None = None
-    security_context: _Map = None
+    security_context: _Security | None = None
     service_account_name: str | None = None
 
 

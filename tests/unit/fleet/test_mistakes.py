@@ -39,8 +39,6 @@ def with_manifest(stacks, text, settings=""):
         (thing("kargo.akuity.io/v1alpha1", "Project"), "is cluster-wide"),
         (thing("v1", "ConfigMap", "My_Config"), "is not a valid name"),
         (thing("v1", "Service", "a.b"), 'as in "a-b"'),
-        (thing("v1", "ConfigMap", labels={"a": "b c"}), "is not a valid label value"),
-        (thing("v1", "ConfigMap", labels={"a b": "c"}), "is not a valid key"),
         (thing("v1", "Secret", data={"a": "hunter2!"}), "move it to stringData"),
     ],
 )
@@ -70,6 +68,9 @@ def test_pods_that_pod_security_would_refuse_get_a_warning(stacks):
     (warning,) = with_manifest(stacks, web).rendering().warnings
     assert "may run as root" in warning.message and "podSecurity: baseline" in warning.message
     assert not with_manifest(stacks, web, "podSecurity: baseline").rendering().warnings
+    pod["spec"]["securityContext"] = {"capabilities": {"add": 3}}
+    malformed = thing("apps/v1", "Deployment", spec={"template": pod})
+    assert not with_manifest(stacks, malformed).rendering().warnings
 
 
 @pytest.mark.parametrize(
@@ -215,3 +216,11 @@ def test_clusters_share_a_tenant_whose_variables_come_out_the_same(stacks):
     )
     a, b, c = (fleet.cluster(name).spec.tenants["shop"] for name in "abc")
     assert a is b and (a.labels, c.labels) == ({"region": "eu"}, {"region": "us"})
+
+
+def test_one_tenants_typo_does_not_hide_anothers_fault(stacks):
+    stacks.write(
+        {"tenants/shop": "qouta: {}", "tenants/bank": "operators: {flux: {watch: [shop]}}"}
+    )
+    bank, shop = stacks.run("check", code=2).splitlines()
+    assert "is not a namespace of bank" in bank and 'did you mean "quota"?' in shop
