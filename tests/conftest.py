@@ -62,6 +62,17 @@ def make_module_project(tmp_path_factory):
     yield from _project_factory(tmp_path_factory)
 
 
+@pytest.fixture
+def user(tmp_path, make_project):
+    from tenantry.sandbox.project import Sandbox
+    from tests.support.user import User
+
+    make_project(program="pass")  # Builds the toolchain, if need be, with the real home's caches.
+    made = User(tmp_path)
+    yield made
+    Sandbox(made.root / "stacks").down()
+
+
 @pytest.fixture(scope="session")
 def upstream():
     if not UPSTREAM.is_dir():
