@@ -3,6 +3,7 @@
 The tests are one story, in order, on one deployment.
 """
 
+import base64
 import json
 
 import pytest
@@ -45,6 +46,13 @@ def set_kubeconfig(project, text):
     project.pulumi("config", "set", "--secret", "--stack", "dev", "kubeconfig", "--", text)
 
 
+LOGIN = """
+apiVersion: v1
+kind: Secret
+metadata: {name: login, namespace: legacy}
+stringData: {password: %s}
+"""
+LEGACY = "manifests: [apps/app.yaml]\noperators: {kubeless: {}}\n"
 FIRST = crds({"runtime": TEXT, "handler": TEXT})
 
 
@@ -58,6 +66,8 @@ def survivors(control_plane):
     control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     function = {"apiVersion": "kubeless.io/v1beta1", "kind": "Function", "spec": {"handler": "h"}}
     control_plane.apply(function | {"metadata": {"name": "hello", "namespace": "legacy"}})
+    # This leaves a copy of the password in an annotation.
+    control_plane.kubectl("apply", "--filename=-", input=LOGIN % "pw-of-legacy")
     has_data = put_data(control_plane, "legacy")
 
     def uids():
@@ -72,9 +82,11 @@ def survivors(control_plane):
 def project(make_module_project, control_plane, survivors):
     project = make_module_project()
     project.write("stacks/clusters.yaml", CLUSTERS)
-    project.write("stacks/tenants/legacy.yaml", "operators: {kubeless: {}}\n")
+    project.write("stacks/tenants/legacy.yaml", LEGACY)
+    project.write("stacks/apps/app.yaml", LOGIN % "{secret: password}")
     use_crds(project, FIRST)
-    project.init_stack("dev", secrets={"kubeconfig": control_plane.kubeconfig.read_text()})
+    secrets = {"kubeconfig": control_plane.kubeconfig.read_text(), "password": "pw-of-legacy"}
+    project.init_stack("dev", secrets=secrets)
     return project
 
 
@@ -88,9 +100,11 @@ def test_a_namespace_or_crd_that_is_not_ours_is_refused(project, control_plane, 
 
 
 def test_adoption_keeps_the_workloads(project, control_plane, survivors):
-    project.write("stacks/tenants/legacy.yaml", "adopt: true\noperators: {kubeless: {}}\n")
+    project.write("stacks/tenants/legacy.yaml", LEGACY + "adopt: true\n")
     use_crds(project, FIRST, adopt=True)
-    project.up("dev")
+    shown = project.up("dev", "--diff", preview=True).output + json.dumps(project.state("dev"))
+    assert "pw-of-legacy" not in shown
+    assert base64.b64encode(b"pw-of-legacy").decode() not in shown
     labels = control_plane.get("namespace", "legacy")["metadata"]["labels"]
     assert (labels["tenantry/tenant"], labels["team"]) == ("legacy", "legacy")
     assert survivors()
@@ -119,8 +133,20 @@ def test_a_crd_that_does_not_serve_a_controllers_version_is_refused(project):
 def test_a_harmless_or_waived_crd_change_goes_through(project, control_plane, survivors):
     waivers = {"functions.kubeless.io/v1beta1/existingFieldRemoval/spec.runtime": "nobody sets it"}
     use_crds(project, crds({"handler": TEXT, "deps": TEXT})[:1] + FIRST[1:], waivers=waivers)
-    result = project.up("dev", "--diff")
-    assert result.changes == {"updated": 1}, result.output
+    # The preview meets the old schema and the old limits, and both refuse what comes with them.
+    project.write("stacks/tenants/legacy.yaml", LEGACY + "limits: {serviceTypes: [ExternalName]}")
+    newly_allowed = """
+---
+{apiVersion: kubeless.io/v1beta1, kind: Function, metadata: {name: new}, spec: {deps: numpy}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: db}
+spec: {type: ExternalName, externalName: db.example}
+"""
+    project.write("stacks/apps/app.yaml", LOGIN % "{secret: password}" + newly_allowed)
+    result = project.up("dev", "--diff", preview=True)
+    assert result.changes == {"updated": 2, "created": 2}, result.output
     assert "nobody sets it" in result.output
     assert survivors()
 

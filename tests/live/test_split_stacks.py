@@ -1,10 +1,23 @@
 """A platform stack and team stacks on one cluster. The tests are one story, in order."""
 
 import pytest
+import yaml
 
 from tests.support.fleet import CLUSTERS, managed, put_data, refused, rendered
 
-TENANT = "operators: {kubeless: {}}\n"
+TENANT = """
+operators:
+  kubeless: {}
+  clusterApi:
+    credentials: {aws: {accessKeyId: {secret: id}, secretAccessKey: {secret: key}}}
+    clusters: {web: {version: v1.34.1, aws: {region: eu-west-1}}}
+"""
+BANNER = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hi}}"
+BASE = """
+operators: {clusterApi: {crds: open}}
+platformAdmins: {serviceAccounts: [kube-system/deployer]}
+addons: {banner: {namespace: blog, manifests: [addons/banner.yaml]}}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -12,12 +25,48 @@ def project(make_module_project, control_plane):
     project = make_module_project({"dev": control_plane})
     project.write("stacks/clusters.yaml", CLUSTERS)
     project.write("stacks/tenants/shop.yaml", TENANT)
-    project.write("stacks/tenants/blog.yaml", "")
+    project.write("stacks/tenants/blog.yaml", "decommission: delete\nowners: {groups: [bloggers]}")
+    project.write("stacks/base.yaml", BASE)
+    project.write("stacks/addons/banner.yaml", BANNER)
+    secrets = {"id": "id-of-shop", "key": "key-of-shop"}
     joined = {"tenantry:cluster": "dev", "tenantry:platform": "platform"}
     project.init_stack("platform", {"tenantry:cluster": "dev", "tenantry:scope": "shared"})
-    project.init_stack("red", joined | {"tenantry:scope": ["shop"]})
-    project.init_stack("blue", joined | {"tenantry:scope": "blog"})
+    project.init_stack("red", joined | {"tenantry:scope": ["shop"]}, secrets)
+    project.init_stack("blue", joined | {"tenantry:scope": "blog"}, secrets)
     return project
+
+
+@pytest.fixture(scope="module")
+def as_deployer(control_plane, tmp_path_factory):
+    """An identity that is no cluster admin, with just the rights that the manual lists."""
+    rbac = "rbac.authorization.k8s.io"
+    write = "get list watch create patch delete"
+    rules = [
+        {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+        for group, resources, verbs in (
+            ("", "namespaces resourcequotas limitranges", write),
+            ("networking.k8s.io", "networkpolicies", write),
+            (rbac, "rolebindings", write),
+            (rbac, "clusterroles", "list bind"),
+            ("", "persistentvolumeclaims", "list"),
+            ("cluster.x-k8s.io", "clusters", "list"),
+            ("apiextensions.k8s.io", "customresourcedefinitions", "get list"),
+            ("admissionregistration.k8s.io", "*", "list"),
+        )
+    ]
+    role = {"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": {"name": "deployer"}}
+    control_plane.apply(role | {"rules": rules})
+    account = ("deployer", "--namespace=kube-system")
+    control_plane.kubectl("create", "serviceaccount", *account)
+    binding = ("--clusterrole=deployer", "--serviceaccount=kube-system:deployer")
+    control_plane.kubectl("create", "clusterrolebinding", "deployer", *binding)
+    kubeconfig = yaml.safe_load(control_plane.kubeconfig.read_text())
+    token = control_plane.kubectl("create", "token", *account).stdout.strip()
+    kubeconfig["users"][0]["user"] = {"token": token}
+    kubeconfig["contexts"][0]["name"] = kubeconfig["current-context"] = "dev"
+    path = tmp_path_factory.mktemp("deployer") / "kubeconfig"
+    path.write_text(yaml.safe_dump(kubeconfig))
+    return {"KUBECONFIG": str(path)}
 
 
 def scope(project, stack, value):
@@ -25,13 +74,15 @@ def scope(project, stack, value):
 
 
 def test_a_team_stack_says_that_the_shared_half_is_missing(project, control_plane):
-    assert "the shared half of kubeless is missing" in refused(project, "red")
+    assert "the shared half of clusterApi, kubeless is missing" in refused(project, "red")
     assert managed(control_plane) == {}
 
 
-def test_the_stacks_add_up_to_the_cluster(project, control_plane):
-    for stack in ("platform", "red", "blue"):
-        project.up(stack)
+def test_the_stacks_add_up_to_the_cluster(project, control_plane, as_deployer):
+    assert "what goes into the namespace blog is left out for now" in project.up("platform").output
+    project.up("red")
+    assert "which could not be listed" in project.up("blue", preview=True, env=as_deployer).output
+    assert project.up("platform").changes == {"created": 1}
     expected = {}
     for obj in rendered(project):
         meta = obj["metadata"]
@@ -65,7 +116,7 @@ def test_a_tenant_moves_between_stacks_with_nothing_recreated(project, control_p
     project.up("red")
     assert "remove `decommission: keep` to take it" in refused(project, "blue")
     project.write("stacks/tenants/shop.yaml", TENANT)
-    project.up("blue")
+    project.up("blue", preview=True)
     assert "Namespace shop belongs to the stack tenantry/blue" in refused(project, "red")
     scope(project, "red", "[]")
     project.up("red")
