@@ -1,0 +1,274 @@
+"""A deploy is killed, or loses its API server, and the next one converges.
+
+The tests share one stack and run in order: each starts from where the last one converged.
+"""
+
+import copy
+import json
+import random
+import re
+import shlex
+import time
+
+import pytest
+
+from tests.support.crashes import UP, assert_converged, kill, wait_for
+from tests.support.fleet import CLUSTERS, client_of, managed, put_data
+
+VIEWERS = "/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings/tenantry-viewers"
+POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"
+# Pulumi waits for a value that never comes, so the deploy is certain to be unfinished.
+ENDLESS = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"name": "endless", "annotations": {"pulumi.com/waitFor": "jsonpath={.data.done}"}},
+}
+ENDLESS_PATH = "/api/v1/namespaces/shop/configmaps/endless"
+
+
+class Stack:
+    def __init__(self, project, cluster):
+        self.project, self.cluster, self.client = project, cluster, client_of(cluster)
+        self.tenants = {"shop": {"viewers": {"groups": ["auditors"]}}}
+        project.write("stacks/clusters.yaml", CLUSTERS)
+        project.init_stack("dev")
+
+    def write(self):
+        for file in self.project.stacks.glob("tenants/*.yaml"):
+            file.unlink()
+        for name, tenant in self.tenants.items():
+            self.project.write(f"stacks/tenants/{name}.yaml", json.dumps(tenant))
+
+    def start(self, tool):
+        self.write()
+        return self.project.spawn(*UP[tool])
+
+    def kill_once(self, tool, condition):
+        """Kills a deploy that cannot end, as soon as the cluster shows `condition`."""
+        self.tenants["shop"]["manifests"] = [ENDLESS]
+        process = self.start(tool)
+        reached = wait_for(process, lambda: self.client.get(ENDLESS_PATH) and condition())
+        assert reached, process.communicate()
+        kill(process)
+        del self.tenants["shop"]["manifests"]
+
+    def unlock(self):
+        self.project.pulumi("cancel", "--yes", "--stack=dev")
+
+    def up(self, tool="tenantry", *flags, check=True):
+        self.write()
+        result = self.project.run(*UP[tool], *flags, check=check)
+        return result.json()["clusters"][0] if tool == "tenantry" else result
+
+    def converges(self, tool="tenantry", *flags):
+        outcome = self.up(tool, *flags)
+        assert_converged(self.project, self.cluster)
+        return outcome
+
+
+@pytest.fixture(scope="module")
+def stack(make_module_project, control_plane):
+    return Stack(make_module_project({"dev": control_plane}), control_plane)
+
+
+@pytest.fixture
+def survives(stack):
+    if not stack.client.get("/api/v1/namespaces/shop"):
+        stack.up()
+    return put_data(stack.cluster, "shop")
+
+
+def names(objects):
+    return {f"{each['kind']} {each['name']}" for each in objects}
+
+
+def test_a_killed_first_deploy_is_taken_back_though_the_files_changed(stack):
+    stack.tenants["blog"] = {}
+    stack.kill_once("tenantry", lambda: stack.client.get(VIEWERS) and blog_is_closed(stack))
+    assert stack.project.state("dev") == []
+    survives, uids = put_data(stack.cluster, "shop"), managed(stack.cluster)
+
+    locked = stack.up(check=False)
+    (command,) = re.findall("`(.*)`", locked["error"])
+    assert command == "pulumi cancel --yes --stack dev"
+    stack.project.run(*shlex.split(command))
+
+    # The state never knew this namespace, and it is guarded all the same.
+    del stack.tenants["blog"]
+    assert "would delete it with its data" in stack.up("tenantry", "--prune", check=False)["error"]
+    assert managed(stack.cluster) == uids
+
+    stack.tenants["blog"] = {}
+    stack.tenants["shop"]["viewers"]["role"] = "edit"  # A binding's role cannot be updated.
+    outcome = stack.up()
+    assert names(outcome["orphans"]) == {"ConfigMap endless"}
+    assert outcome["recovered"] == len(uids) - 1
+    now = managed(stack.cluster)
+    assert [key[2] for key in uids if now[key] != uids[key]] == ["tenantry-viewers"]
+    assert stack.client.get(VIEWERS)["roleRef"]["name"] == "edit"
+    assert survives()
+
+
+def blog_is_closed(stack):
+    return stack.client.get(f"{POLICIES.replace('shop', 'blog')}/tenantry-default-deny")
+
+
+def test_rights_that_a_killed_deploy_granted_go_when_the_files_are_reverted(stack, survives):
+    before, uids = copy.deepcopy(stack.tenants), managed(stack.cluster)
+    stack.tenants["shop"]["viewers"]["groups"].append("everyone")
+    stack.tenants["shop"]["network"] = {
+        "egress": {"out": {"cidrs": ["203.0.113.0/24"], "ports": [443]}}
+    }
+    stack.kill_once(
+        "tenantry",
+        lambda: (
+            len(stack.client.get(VIEWERS)["subjects"]) == 2
+            and stack.client.get(f"{POLICIES}/tenantry-egress-out")
+        ),
+    )
+    stack.unlock()
+    stack.tenants = before
+    outcome = stack.converges("tenantry", "--prune")
+    assert names(outcome["pruned"]) == {"ConfigMap endless", "NetworkPolicy tenantry-egress-out"}
+    assert (outcome["recovered"], outcome["counts"]["updated"]) == (1, 1)
+    assert managed(stack.cluster).items() <= uids.items()
+    assert survives()
+
+
+def test_a_mark_turned_from_delete_to_keep_outlives_a_kill(stack, survives):
+    def retained():
+        blog = (r for r in stack.project.state("dev") if r.get("id") == "blog")
+        return next(blog).get("retainOnDelete")
+
+    blog_survives = put_data(stack.cluster, "blog")
+    stack.tenants["blog"] = {"decommission": "delete"}
+    stack.up()
+    stack.tenants["blog"] = {"decommission": "keep"}
+    stack.kill_once("tenantry", lambda: marks_of_blog(stack) == {"keep"} and retained())
+    stack.unlock()
+    stack.up("tenantry", "--prune")
+    del stack.tenants["blog"]
+    outcome = stack.up("tenantry", "--prune")
+    assert (outcome["counts"]["deleted"], outcome["orphans"], outcome["pruned"]) == (0, [], [])
+    assert outcome["counts"]["kept"] == 5
+    assert blog_survives()
+    assert survives()
+    stack.tenants["blog"] = {}
+
+
+def marks_of_blog(stack):
+    namespace = stack.client.get("/api/v1/namespaces/blog")
+    return {namespace["metadata"]["annotations"].get("tenantry/decommission")}
+
+
+def test_plain_pulumi_converges_after_a_kill(stack, survives):
+    stack.tenants |= {"news": {}, "mail": {}}
+    process = stack.start("pulumi")
+    assert wait_for(process, lambda: stack.client.get("/api/v1/namespaces/news"))
+    kill(process)
+    assert process.returncode < 0
+    uids = managed(stack.cluster)
+    assert "`pulumi cancel`" in stack.up("pulumi", check=False).output
+    stack.unlock()
+    stack.converges("pulumi")
+    assert uids.items() <= managed(stack.cluster).items()
+    assert survives()
+
+
+@pytest.mark.parametrize("tool", UP)
+def test_the_next_deploy_converges_after_the_api_server_was_lost(stack, survives, tool):
+    # One step at a time, so that most are still to come when the server goes.
+    rules = {f"{tool}-{n}": {"cidrs": [f"203.0.113.{n}/32"], "ports": [443]} for n in range(12)}
+    stack.tenants["shop"]["network"] = {"egress": rules}
+    stack.write()
+    process = stack.project.spawn(*UP[tool], env={"PULUMI_PARALLEL": "1"})
+    assert wait_for(process, lambda: f"egress-{tool}-" in str(stack.client.list(POLICIES)))
+    stack.cluster.stop_api_server()
+    stack.cluster.start_api_server()
+    output = "".join(process.communicate())
+    assert process.returncode != 0, output
+    assert "Traceback" not in output
+    stack.converges(tool)
+    assert survives()
+
+
+def edit_settings(tenants, rng):
+    """Changes that add, alter, replace and delete objects, but no namespace."""
+    for name in rng.sample(sorted(tenants), k=min(3, len(tenants))):
+        groups = [f"{name}-{n}" for n in range(3)]
+        rules = {
+            f"r{n}": {"cidrs": [f"203.0.113.{rng.randrange(3)}/32"], "ports": [443]}
+            for n in range(3)
+        }
+        data = dict.fromkeys(rng.sample("abc", k=rng.randint(1, 3)), str(rng.randrange(9)))
+        settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+        choices = {
+            "viewers": {
+                "groups": groups[: rng.randint(1, 3)],
+                "role": rng.choice(["view", "edit"]),
+            },
+            "owners": {"groups": rng.sample(groups, k=rng.randint(1, 3))},
+            "quota": {rng.choice(["pods", "count/jobs.batch"]): rng.randint(1, 9)},
+            "labels": {rng.choice(["team", "tier"]): rng.choice("xyz")},
+            "network": {"egress": dict(rng.sample(sorted(rules.items()), k=rng.randint(1, 3)))},
+            "manifests": [settings | {"data": data}],
+        }
+        for key in rng.sample(sorted(choices), k=4):
+            tenants[name].pop(key, None)
+            if rng.random() < 0.75:
+                tenants[name][key] = choices[key]
+
+
+def edit_tenants(tenants, rng, newcomer):
+    if marked := [name for name, tenant in tenants.items() if "decommission" in tenant]:
+        del tenants[marked[0]]
+    elif len(tenants) > 3 and rng.random() < 0.3:
+        tenants[rng.choice(sorted(tenants.keys() - {"shop"}))]["decommission"] = "delete"
+    elif rng.random() < 0.3:
+        tenants[newcomer] = {}
+
+
+def edit_and_kill(stack, survives, seed, rounds):
+    rng, cut_short = random.Random(seed), 0
+    for number in range(rounds):
+        edit_tenants(stack.tenants, rng, f"team-{seed}-{number}")
+        before = copy.deepcopy(stack.tenants)
+        edit_settings(stack.tenants, rng)
+        tool, sequel = rng.choice(sorted(UP)), rng.choice(["same", "revert", "edit"])
+        changes = rng.randint(1, 3)
+
+        versions = snapshot(stack)
+        process = stack.start(tool)
+        wait_for(process, lambda: len(snapshot(stack) ^ versions) >= changes)  # noqa: B023
+        time.sleep(rng.random() / 20)
+        kill(process)
+        cut_short += process.returncode < 0
+        stack.unlock()
+
+        if sequel == "revert":
+            stack.tenants = before
+        elif sequel == "edit":
+            edit_settings(stack.tenants, rng)
+        # With the same files either tool converges. Only tenantry looks for what state has missed.
+        again = ["pulumi"] if sequel == "same" and rng.random() < 0.6 else ["tenantry", "--prune"]
+        print(f"round {number}: {tool} ended with {process.returncode}, {sequel}, then {again[0]}")
+        stack.converges(*again)
+        assert survives()
+    assert cut_short > rounds / 2
+
+
+def snapshot(stack):
+    paths = (VIEWERS.rpartition("/")[0], POLICIES, "/api/v1/namespaces")
+    lists = (stack.client.list(p.replace("/namespaces/shop", ""), None, True) for p in paths)
+    return {(i["metadata"]["uid"], i["metadata"]["resourceVersion"]) for ls in lists for i in ls}
+
+
+def test_random_edits_and_kills_end_as_the_files_say(stack, survives):
+    edit_and_kill(stack, survives, seed=1, rounds=3)
+
+
+@pytest.mark.long
+def test_many_random_edits_and_kills_end_as_the_files_say(stack, survives):
+    stack.tenants |= {"blog": {}, "news": {}, "mail": {}}
+    stack.converges()
+    edit_and_kill(stack, survives, seed=2, rounds=24)

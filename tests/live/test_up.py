@@ -1,0 +1,101 @@
+"""`tenantry up` on two clusters, and with its state in PostgreSQL."""
+
+import json
+import os
+import pty
+
+import pytest
+
+from tests.support.crashes import UP, assert_converged
+from tests.support.fleet import managed
+from tests.support.postgres import postgres
+
+CLUSTERS = "dev: {context: dev}\nprod: {context: prod}\n"
+
+
+@pytest.fixture(scope="module")
+def clusters(make_control_plane):
+    return {name: make_control_plane(name) for name in ("dev", "prod")}
+
+
+@pytest.fixture(scope="module")
+def project(make_module_project, clusters):
+    project = make_module_project(clusters)
+    project.write("stacks/clusters.yaml", CLUSTERS)
+    project.write("stacks/tenants/shop.yaml", "owners: {groups: [shop-admins]}")
+    project.init_stack("production", config={"tenantry:cluster": "prod"})
+    project.env["TENANTRY_STACKS"] = json.dumps({"prod": "production"})
+    return project
+
+
+def answering(project, answer, *args):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    process = project.spawn("tenantry", "up", *args, stdin=terminal)
+    stdout, stderr = process.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+    return process.returncode, stdout, stderr
+
+
+def test_a_failed_canary_keeps_the_rest_from_starting(project, clusters):
+    result = project.tenantry("up", "--yes", check=False)
+    assert result.returncode == 1
+    assert "there is no stack dev; run `pulumi stack init dev`" in result.stderr
+    rows = [line.split()[:3] for line in result.stdout.splitlines()[1:]]
+    assert rows == [["dev", "1", "failed"], ["prod", "2", "skipped"]]
+    assert managed(clusters["prod"]) == {}
+
+
+def test_the_plan_is_shown_and_only_a_yes_deploys_it(project, clusters):
+    code, stdout, stderr = answering(project, "", "prod")
+    assert (code, stdout) == (1, "")
+    assert "Namespace shop" in stderr.partition("Deploy?")[0]
+    assert managed(clusters["prod"]) == {}
+
+    code, stdout, stderr = answering(project, "y", "prod")
+    assert code == 0, stderr
+    created = str(len(managed(clusters["prod"])))
+    assert stdout.splitlines()[1].split()[:4] == ["prod", "1", "deployed", created]
+
+
+def test_plain_pulumi_shares_its_state(project):
+    assert project.preview_steps("production") == []
+
+
+def test_the_wrong_cluster_is_refused_and_the_state_is_kept(project, clusters):
+    known = [resource["urn"] for resource in project.state("production")]
+    project.use_contexts({"prod": clusters["dev"]})
+    result = project.tenantry("up", "--yes", "prod", check=False)
+    project.use_contexts(clusters)
+    assert "wrong cluster" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert sorted(resource["urn"] for resource in project.state("production")) == sorted(known)
+    assert managed(clusters["dev"]) == {}
+
+
+def test_of_two_runs_that_race_for_a_stack_in_postgresql_one_is_refused(make_project, clusters):
+    project = make_project(clusters)
+    project.write("stacks/clusters.yaml", "dev: {context: dev}")
+    project.write("stacks/tenants/shop.yaml", "")
+    with postgres() as (url, query):
+        project.env["PULUMI_BACKEND_URL"] = url
+        project.init_stack("dev")
+        project.init_stack("selected")
+        racers = [project.spawn(*UP["tenantry"]) for _ in range(2)]
+        outputs = [racer.communicate() for racer in racers]
+        errors = [json.loads(stdout)["clusters"][0]["error"] for stdout, _ in outputs]
+        # In a dead heat each sees the other's lock, and both step back.
+        assert any(errors)
+        assert all("pulumi cancel --yes --stack dev" in error for error in errors if error), errors
+        assert url.partition("@")[0] not in str(outputs)
+        if all(errors):
+            project.run(*UP["tenantry"])
+
+        assert_converged(project, clusters["dev"])
+        assert project.preview_steps("dev") == []
+        assert project.pulumi("stack", "--show-name").stdout.strip() == "selected"
+        keys = query("select key from pulumi_state")
+        assert ".pulumi/stacks/tenantry/dev.json" in keys
+        assert not [key for key in keys if "/locks/" in key]
+        assert not list(project.backend.iterdir())

@@ -1,0 +1,64 @@
+"""Cuts a deploy short, and compares what a cluster holds with what the files say."""
+
+import contextlib
+import os
+import signal
+import time
+
+import psutil
+
+from tenantry.fleet.reader import Fleet
+from tenantry.objects.cluster import render_cluster
+from tenantry.objects.model import masked
+from tests.support.fleet import client_of, managed
+
+UP = {
+    "pulumi": ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive", "--stack=dev"),
+    "tenantry": ("tenantry", "up", "--yes", "--format=json"),
+}
+_ADDED_ON_THE_WAY = ("pulumi.com/", "tenantry/stack", "kubernetes.io/metadata.name")
+
+
+def wait_for(process, condition):
+    """Polls quickly, to catch a deploy in the act. False if the deploy ended first."""
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        if process.poll() is not None:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def kill(process):
+    """SIGKILL for its process group, and for the plugins, to which Pulumi gives their own."""
+    plugins = []
+    with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+        os.killpg(process.pid, signal.SIGSTOP)
+        plugins = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGKILL)
+    for plugin in plugins:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            plugin.kill()
+    process.communicate()
+
+
+def assert_converged(project, cluster):
+    """The same objects as `render`, and for tenants' objects exactly the same content."""
+    objects = render_cluster(Fleet(project.stacks).cluster("dev").spec).objects
+    assert set(managed(cluster)) == {tuple(obj.key[1:]) for obj in objects}
+    client = client_of(cluster)
+    for obj in objects:
+        if obj.tenant:
+            resource = client.resources(obj.body["apiVersion"])[obj.key.kind]
+            live = client.get(resource.path(obj.key.namespace, obj.key.name))
+            assert _content(live) == _content(masked(obj.body)), obj.key
+
+
+def _content(body):
+    ignored = ("metadata", "status", *(["spec"] if body["kind"] == "Namespace" else []))
+    content = {field: value for field, value in body.items() if field not in ignored}
+    for field in ("labels", "annotations"):
+        entries = (body["metadata"].get(field) or {}).items()
+        content[field] = {k: v for k, v in entries if not k.startswith(_ADDED_ON_THE_WAY)}
+    return content
