@@ -1,6 +1,7 @@
 """`python -m benchmarks [ROW...]`: prints Markdown tables, and exits 1 if a target is missed."""
 
 import argparse
+import compileall
 import os
 import platform
 import statistics
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+import tenantry
 from benchmarks.measure import Run, median
 from benchmarks.rows import ROWS, Bench, Verdict
 from tenantry.errors import TenantryError, did_you_mean
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if min(args.repeats, args.slow_repeats, args.scale) <= 0:
         parser.error("--repeats, --slow-repeats and --scale must be above 0")
 
+    # As `pip install` does. A checkout may have no bytecode, or be forbidden to write any.
+    compileall.compile_dir(Path(tenantry.__file__).parent, quiet=1)
     memory = psutil.virtual_memory().total / 2**30
     print(
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
@@ -61,7 +65,7 @@ def _print(verdicts: Iterable[tuple[str, Verdict]], series: dict[str, list[Run]]
         if times := sorted(run.seconds for run in runs):
             cells = [
                 str(len(runs)),
-                _short(median(runs)),
+                ("> " if runs[0].stopped else "") + _short(median(runs)),
                 f"{_short(times[0])} to {_short(times[-1])}" if len(runs) > 1 else "",
                 _short(statistics.median(run.cpu_seconds for run in runs)),
                 _short(statistics.median(run.server_cpu_seconds for run in runs)),

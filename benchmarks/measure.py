@@ -28,6 +28,8 @@ class Run:
     """The most that any one Python process held."""
     load: float
     """The machine's one-minute load average when it ended."""
+    stopped: bool = False
+    """Whether it was stopped before its end, so that its time is only a lower bound."""
 
 
 def measure(
@@ -36,6 +38,7 @@ def measure(
     env: Mapping[str, str] | None = None,
     servers: Sequence[int] = (),
     stdout: Path | None = None,
+    patience: float = 3600,
 ) -> Run:
     with tempfile.TemporaryFile() as log, stdout.open("wb") if stdout else log as out:
         server_cpu, started = _cpu_of(servers), time.perf_counter()
@@ -44,17 +47,23 @@ def measure(
         )
         memory = _MemoryWatch(process.pid)
         memory.start()
-        _, status, usage = os.wait4(process.pid, 0)
+        timer = threading.Timer(patience, process.kill)
+        timer.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            timer.cancel()
+            memory.finished.set()
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        memory.finished.set()
         memory.join()
-        if process.returncode:
+        stopped = seconds >= patience
+        if process.returncode and not stopped:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read().decode()[-4000:]}")
     cpu = usage.ru_utime + usage.ru_stime
     peaks = (memory.total / _MIB, memory.python / _MIB)
-    return Run(seconds, cpu, _cpu_of(servers) - server_cpu, *peaks, os.getloadavg()[0])
+    return Run(seconds, cpu, _cpu_of(servers) - server_cpu, *peaks, os.getloadavg()[0], stopped)
 
 
 def median(runs: Sequence[Run]) -> float:

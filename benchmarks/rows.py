@@ -110,37 +110,45 @@ def preview(bench: Bench) -> Sequence[Verdict]:
 
 
 def render(bench: Bench) -> Sequence[Verdict]:
+    """kustomize is quadratic and would take a quarter of an hour, so it is stopped early."""
     folder, tenants = bench.folder / "render", bench.sized(1000)
-    fleets.write_fleet(folder / "stacks", tenants)
-    overlay = fleets.write_kustomize_tree(folder / "tree", fleets.rendered(folder / "stacks"), 16)
-    ours_file, theirs_file = folder / "ours.yaml", folder / "theirs.yaml"
+    overlay = _fleet_and_overlay(folder, tenants)
     ours = bench.series(
         f"tenantry render, {tenants:,} tenants",
-        lambda: measure([TENANTRY, "render", CLUSTER], folder, stdout=ours_file),
+        lambda: measure([TENANTRY, "render", CLUSTER], folder),
     )
-    theirs = bench.series(
-        f"kustomize build, {tenants:,} tenants", lambda: _kustomize(overlay, theirs_file), slow=True
+    (theirs, *_) = bench.series(
+        f"kustomize build, {tenants:,} tenants",
+        lambda: measure(_kustomize(), overlay, patience=10 * median(ours)),
+        slow=True,
     )
-    if fleets.by_identity(ours_file) != fleets.by_identity(theirs_file):
-        raise RuntimeError("render and kustomize built different objects")
-    return [Verdict("kustomize / render", median(theirs) / median(ours), 3, at_least=True)]
+    what = "kustomize" + (", stopped unfinished," if theirs.stopped else "") + " / render"
+    return [Verdict(what, theirs.seconds / median(ours), 3, at_least=True)]
 
 
 def diff(bench: Bench) -> Sequence[Verdict]:
     folder, count = bench.folder / "diff", bench.sized(100)
-    fleets.write_fleet(folder / "before", count, clusters=count, cpu=16)
-    fleets.write_fleet(folder / "stacks", count, clusters=count, cpu=32)
-    overlay = fleets.write_kustomize_tree(folder / "tree", fleets.rendered(folder / "stacks"), 32)
+    fleets.write_fleet(folder / "before", count, clusters=count, cpu=8)
+    overlay = _fleet_and_overlay(folder, count, clusters=count)
     ours = bench.series(
         f"tenantry diff, {count} clusters of {count} tenants",
         lambda: measure([TENANTRY, "diff", "--base", "before"], folder),
     )
     # Every cluster of either tree costs kustomize the same, and building them all takes too long.
-    one = bench.series("kustomize build, one of those clusters", lambda: _kustomize(overlay))
+    built, rendered = folder / "built.yaml", folder / "rendered.yaml"
+    one = bench.series(
+        f"kustomize build, {count} tenants", lambda: measure(_kustomize(), overlay, stdout=built)
+    )
+    bench.series(
+        f"tenantry render, {count} tenants",
+        lambda: measure([TENANTRY, "render", CLUSTER], folder, stdout=rendered),
+    )
+    if fleets.by_identity(built) != fleets.by_identity(rendered):
+        raise RuntimeError("render and kustomize built different objects")
     ratio = median(one) * 2 * count / median(ours)
     return [
         Verdict("tenantry diff, seconds", median(ours), 10),
-        Verdict(f"{2 * count} kustomize builds / tenantry diff", ratio, 10, at_least=True),
+        Verdict(f"{2 * count} times one kustomize build / tenantry diff", ratio, 10, at_least=True),
     ]
 
 
@@ -176,8 +184,13 @@ def verify(bench: Bench) -> Sequence[Verdict]:
     return [Verdict("tenantry verify, seconds", median(runs), 60)]
 
 
-def _kustomize(overlay: Path, stdout: Path | None = None) -> Run:
-    return measure([conda_bin("kustomize") / "kustomize", "build"], overlay, stdout=stdout)
+def _fleet_and_overlay(folder: Path, tenants: int, clusters: int = 1) -> Path:
+    fleets.write_fleet(folder / "stacks", tenants, clusters, cpu=16)
+    return fleets.write_kustomize_tree(folder / "tree", fleets.rendered(folder / "stacks"), cpu=16)
+
+
+def _kustomize() -> list[str | Path]:
+    return [conda_bin("kustomize") / "kustomize", "build"]
 
 
 ROWS = {

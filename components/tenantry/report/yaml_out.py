@@ -1,7 +1,8 @@
 """Writes YAML that every reader takes the same way."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -9,24 +10,52 @@ import yaml
 # Readers of YAML 1.1 and 1.2 between them retype far more than PyYAML's writer knows.
 _RETYPED = re.compile(r"[-+._]*\d.*|[-+]?\.(inf|nan)|y|n|yes|no|on|off|true|false|null|=|<<", re.I)
 _PLAINLY_TEXT = re.compile(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTP])")
-
-
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    quoted = _RETYPED.fullmatch(text) and not _PLAINLY_TEXT.fullmatch(text)
-    style = "|" if "\n" in text else '"' if quoted else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
-
-
-_Dumper.add_representer(str, _text)
-_Dumper.add_multi_representer(str, _text)
+_RESOLVER: Any = yaml.resolver.Resolver()
+_TEXT = "tag:yaml.org,2002:str"
+_MAP = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
+_LIST = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
 
 
 def yaml_stream(documents: Iterable[Any]) -> str:
-    return yaml.dump_all(
-        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    """From events, which skips the slow half of `yaml.dump` and lets equal scalars share one."""
+    text: str = yaml.emit(
+        _stream(documents), Dumper=yaml.CSafeDumper, allow_unicode=True, width=2**30
     )
+    return text
+
+
+def _stream(documents: Iterable[Any]) -> Iterator[yaml.Event]:
+    yield yaml.StreamStartEvent()
+    for document in documents:
+        events: list[yaml.Event] = [yaml.DocumentStartEvent(explicit=False)]
+        _add(document, events)
+        yield from events
+        yield yaml.DocumentEndEvent(explicit=False)
+    yield yaml.StreamEndEvent()
+
+
+def _add(value: Any, events: list[yaml.Event]) -> None:
+    if isinstance(value, dict):
+        events.append(_MAP[0])
+        for key, item in value.items():
+            events.append(_scalar(key))
+            _add(item, events)
+        events.append(_MAP[1])
+    elif isinstance(value, list | tuple):
+        events.append(_LIST[0])
+        for item in value:
+            _add(item, events)
+        events.append(_LIST[1])
+    else:
+        events.append(_scalar(value))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: Any) -> yaml.ScalarEvent:
+    if not isinstance(value, str):
+        node = yaml.representer.SafeRepresenter().represent_data(value)
+        return yaml.ScalarEvent(None, node.tag, (True, False), node.value)
+    quoted = _RETYPED.fullmatch(value) and not _PLAINLY_TEXT.fullmatch(value)
+    style = "|" if "\n" in value else '"' if quoted else None
+    stays_text = _RESOLVER.resolve(yaml.ScalarNode, value, (True, False)) == _TEXT
+    return yaml.ScalarEvent(None, _TEXT, (stays_text, True), str(value), style=style)

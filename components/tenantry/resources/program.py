@@ -1,5 +1,6 @@
 """The Pulumi program: this stack's cluster, from a stacks folder."""
 
+import gc
 import os
 import re
 from pathlib import Path
@@ -18,6 +19,8 @@ from tenantry.spec.names import SHARED
 
 def deploy_stack(stacks: str | os.PathLike[str] = "stacks") -> Cluster:
     """Deploys the cluster named as this stack, or by `tenantry:cluster`, and exports outputs."""
+    # Nearly all that is built here lives to the end, so frequent collections find nothing.
+    gc.set_threshold(100_000)
     with without_traceback():
         fleet = Fleet(Path(stacks))
         name = setting("cluster") or pulumi.get_stack()

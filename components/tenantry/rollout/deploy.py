@@ -64,11 +64,14 @@ class Deployment:
             engine.edit_state(state.root_urn, lambda text: with_objects_due(text, found.changed))
 
         checkpoints = self._changes_a_mark(state)
+        objects = max(len(state.objects), self.outcome.objects)
         while True:
             tally = self.outcome.tally = Tally(self.outcome.tally.counts)
             del tally.counts["unchanged"]
             try:
-                engine.up(tally, refresh=found.needs_refresh, checkpoints=checkpoints)
+                engine.up(
+                    tally, objects=objects, refresh=found.needs_refresh, checkpoints=checkpoints
+                )
                 break
             except Refusal:
                 if not _replace_clashing(client, strays, tally):

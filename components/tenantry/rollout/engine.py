@@ -17,10 +17,19 @@ from tenantry.objects.model import Key, key_of
 
 SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
 
-# Most steps only wait for the API server, so this is far above Pulumi's four for each core.
-_STEPS_AT_ONCE = 64
 _VERBS = {"create": "created", "update": "updated", "replace": "replaced", "delete": "deleted"}
 _LOCKED = ("the stack is currently locked", "Another update is currently in progress")
+
+
+def _tuning(objects: int) -> dict[str, str]:
+    """Defaults, which the user's own environment overrides."""
+    return {
+        SKIP_CHECKPOINTS: "true",
+        # Most steps only wait for the API server, so this is far above Pulumi's four for each core.
+        "PULUMI_PARALLEL": "32",
+        # Collecting garbage is a quarter of the engine's work. A small stack has memory to spare.
+        "GOGC": "300" if objects < 3000 else "100",
+    }
 
 
 @dataclass
@@ -100,13 +109,12 @@ class Engine:
         """The `tenantry/stack` annotation of this stack's objects."""
         return f"{self._stack.workspace.project_settings().name}/{self.name.rpartition('/')[2]}"
 
-    def up(self, tally: Tally, *, refresh: bool, checkpoints: bool) -> None:
-        skip = "false" if checkpoints else self._project.env.get(SKIP_CHECKPOINTS, "true")
-        self._stack.workspace.env_vars = self._project.env | {SKIP_CHECKPOINTS: skip}
+    def up(self, tally: Tally, *, objects: int, refresh: bool, checkpoints: bool) -> None:
+        required = {SKIP_CHECKPOINTS: "false"} if checkpoints else {}
+        self._stack.workspace.env_vars = _tuning(objects) | self._project.env | required
         stderr: list[str] = []
         try:
             self._stack.up(
-                parallel=None if "PULUMI_PARALLEL" in self._project.env else _STEPS_AT_ONCE,
                 refresh=refresh,
                 run_program=refresh or None,
                 color="never",
