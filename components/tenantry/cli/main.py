@@ -1,6 +1,7 @@
 """Parses the command line and runs one command's module, which is imported only then."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -59,6 +60,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     # Nearly all that a command builds lives to its end, so frequent collections find nothing.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Pydantic would read every installed package's metadata to look for them.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     words = sys.argv[1:] if argv is None else list(argv)
     args = _parser(words[0] if words else None).parse_args(words)
     try:
