@@ -5,6 +5,7 @@ No operator runs here, so the tests write what its controller would.
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from unittest import mock
 import pytest
 
 from tenantry.cli.main import main
+from tenantry.live.client import Client
 from tests.support.clusters import eventually
 from tests.support.fleet import client_of, managed, put_data
 from tests.support.pulumi import REPO
@@ -315,6 +317,20 @@ def test_a_workload_gets_its_secret_checksum_back(api, drift):
     assert api.get(KUBELESS)["spec"]["template"] == template
 
 
+def test_a_controller_that_writes_status_meanwhile_stops_nothing(api, drift):
+    api.add(CONTROLLER, "/spec/template/spec/dnsPolicy", "Default")
+    request, turns = Client.request, itertools.count()
+
+    def raced(client, method, path, *args, **options):
+        if method != "GET" and path == CONTROLLER and (turn := next(turns)) % 3 != 1:
+            api.merge(f"{CONTROLLER}/status", {"status": {"collisionCount": turn + 1}})
+        return request(client, method, path, *args, **options)
+
+    with mock.patch.object(Client, "request", raced):
+        assert drift("--repair") == {}
+    assert api.managers(CONTROLLER) == [("tenantry", "Apply")]
+
+
 def test_a_repair_leaves_orphans_and_crds_alone(api, drift):
     metadata = {"name": "stray", "labels": OURS}
     api.send("POST", f"{PAYMENTS}/configmaps", {"metadata": metadata}, by="ann")
@@ -430,7 +446,7 @@ def test_manifests_keep_their_data_and_their_autoscalers_replicas(api, drift):
     api.add(deployment, "/spec/template/spec/containers/0/env", [{"name": "DEBUG", "value": "1"}])
     api.merge(f"{web}/configmaps/settings", {"data": {"mode": "test", "orders": "42"}})
     api.merge("/apis/batch/v1/namespaces/web/jobs/migrate", {"metadata": {"labels": {"a": "b"}}})
-    api.merge(f"{web}/services/web", {"spec": {"externalIPs": ["192.0.2.1"]}})
+    api.merge(f"{web}/services/web", {"spec": {"sessionAffinity": "ClientIP"}})
     api.send("DELETE", f"{web}/persistentvolumeclaims/data")
 
     left = drift("--repair")

@@ -15,6 +15,8 @@ from tenantry.spec.quantity import amount
 from tenantry.spec.secret import Secret
 
 SECRET = ("", "Secret")
+# Controllers write status all the time, and each write makes ours conflict.
+ATTEMPTS = 8
 
 
 class Comparison(NamedTuple):
@@ -78,7 +80,11 @@ class Comparer:
         metadata = live["metadata"] | content(wanted)["metadata"]
         metadata.pop("managedFields", None)
         body = masked(wanted) | {"metadata": metadata}
-        status, answer = self.client.request("PUT", path, body, {"dryRun": "All"})
+        for _ in range(ATTEMPTS):
+            status, answer = self.client.request("PUT", path, body, {"dryRun": "All"})
+            if status != 409 or not (latest := self.client.get(path)):
+                break
+            metadata["resourceVersion"] = latest["metadata"]["resourceVersion"]
         if status == 403:
             self.forbidden.add(key)
         return answer if status == 200 else None

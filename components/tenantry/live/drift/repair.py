@@ -1,12 +1,12 @@
 """Puts objects back as a deploy left them, down to who owns each field."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tenantry.errors import Refusal, TenantryError
-from tenantry.live.client import CONNECTIONS, Client
-from tenantry.live.drift.compare import SECRET, as_applied, encoded
+from tenantry.live.client import CONNECTIONS, ApiError, Client
+from tenantry.live.drift.compare import ATTEMPTS, SECRET, as_applied, content, encoded
 from tenantry.live.drift.fields import restored
 from tenantry.live.drift.find import Drift, Report
 from tenantry.live.drift.remedies import is_data, redeploy
@@ -90,21 +90,42 @@ def _repair(drift: Drift, report: Report, stacks: Stacks) -> None:
                 # The dry run that gave `expected` may have had only a mask for it.
                 dig(expected, *_CHECKSUM[:-1])[SECRET_CHECKSUM] = checksum
             changes = [change for change in drift.changes if not is_data(drift, change)]
-            undone = restored(live, expected, changes)
-            _send(client, drift.key, "PUT", path, undone, {"fieldManager": _UNDO})
+
+            def undo(latest: Body) -> None:
+                undone = restored(latest, expected, changes)
+                _send(client, drift.key, "PUT", path, undone, {"fieldManager": _UNDO})
+
+            _retried(client, path, live, undo)
 
     query = {"fieldManager": MANAGER, "force": "true"}
     applied = _send(client, drift.key, "PATCH", path, declared, query, "apply-patch+yaml")
-    # As a co-owner, that update would keep alive any field that later leaves the files.
-    entries = applied["metadata"]["managedFields"]
-    patch = []
-    for index in reversed(range(len(entries))):
-        if (manager := entries[index].get("manager")) in _CO_OWNERS:
-            entry = f"/metadata/managedFields/{index}"
-            patch.append({"op": "test", "path": f"{entry}/manager", "value": manager})
-            patch.append({"op": "remove", "path": entry})
-    if patch:
-        _send(client, drift.key, "PATCH", path, patch, {}, "json-patch+json")
+    _retried(client, path, applied, lambda latest: _disown(client, drift.key, path, latest))
+
+
+def _retried(client: Client, path: str, live: Body, write: Callable[[Body], object]) -> None:
+    """Tries again for as long as only status and bookkeeping have moved."""
+    for left in reversed(range(ATTEMPTS)):
+        try:
+            write(live)
+            return
+        except ApiError as error:
+            latest = client.get(path) if error.status == 409 and left else None
+            if latest is None or _settings(latest) != _settings(live):
+                raise
+            live = latest
+
+
+def _settings(live: Body) -> Body:
+    return content(live) | {"metadata": live["metadata"]["uid"]}
+
+
+def _disown(client: Client, key: Key, path: str, live: Body) -> None:
+    """As a co-owner, the update would keep alive any field that later leaves the files."""
+    entries = live["metadata"]["managedFields"]
+    kept = [entry for entry in entries if entry.get("manager") not in _CO_OWNERS]
+    if kept != entries:
+        metadata = {"managedFields": kept, "resourceVersion": live["metadata"]["resourceVersion"]}
+        _send(client, key, "PATCH", path, {"metadata": metadata}, {}, "merge-patch+json")
 
 
 def _delete_binding(client: Client, path: str, declared: Body, live: Body) -> None:
@@ -164,5 +185,5 @@ def _send(
     if status >= 400:
         # A webhook's message can quote what it was sent.
         reason = answer.get("reason" if key[:2] == SECRET else "message")
-        raise Refusal(f"the API server answered {status}: {reason}")
+        raise ApiError(f"the API server answered {status}: {reason}", status)
     return answer
