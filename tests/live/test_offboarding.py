@@ -17,9 +17,32 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 SHOP = """
 owners: {groups: [shop-admins]}
 namespaces: {shop: {}, shop-db: {manifests: [apps/claim.yaml]}}
+manifests: [apps/notes.yaml]
 operators: {kubeless: {}}
 """
+NOTE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: shop}}"
+METRICS = """
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: probes.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Probe, plural: probes}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
+{apiVersion: example.com/v1, kind: Probe, metadata: {name: uptime}}
+---
+""" + (CLAIM % "")
+ADDON = """
+addons:
+  metrics: {namespace: metrics, manifests: [addons/metrics.yaml, addons/notes.yaml]}
+"""
 FILES = {
+    "clusters/dev.yaml": ADDON,
+    "addons/metrics.yaml": METRICS,
+    "addons/notes.yaml": NOTE % "first",
+    "apps/notes.yaml": NOTE % "second",
     "clusters.yaml": CLUSTERS + "other: {context: other}\n",
     "tenants/shop.yaml": SHOP,
     "apps/claim.yaml": CLAIM % "",
@@ -40,7 +63,8 @@ def project(make_module_project, control_plane):
 
 @pytest.fixture(scope="module")
 def data(project, control_plane):
-    return {name: put_data(control_plane, name) for name in ("shop", "shop-db", "blog", "wiki")}
+    names = ("shop", "shop-db", "blog", "wiki", "metrics")
+    return {name: put_data(control_plane, name) for name in names}
 
 
 def edit(project, changes):
@@ -75,9 +99,19 @@ ACCIDENTS = {
             "stacks/tenants/shop.yaml:1: tenants.shop: Namespace shop-db of the tenant shop",
         ],
     ),
-    "a namespace listed under another tenant": (
-        {"tenants/blog.yaml": None, "tenants/journal.yaml": "namespaces: {blog: {}}"},
-        ["Namespace blog belongs to the tenant blog; set `adopt: true` on the tenant journal"],
+    "a namespace listed under another tenant, or left to an add-on": (
+        {
+            "tenants/blog.yaml": None,
+            "tenants/journal.yaml": "namespaces: {blog: {}}",
+            "tenants/wiki.yaml": None,
+            "clusters/dev.yaml": ADDON.replace(
+                "namespace: metrics", "adopt: true, namespace: wiki"
+            ),
+        },
+        [
+            "Namespace blog belongs to the tenant blog; set `adopt: true` on the tenant journal",
+            "Namespace wiki belongs to the tenant wiki, and would lose its policies",
+        ],
     ),
 }
 
@@ -117,11 +151,15 @@ def test_a_program_that_lost_its_cluster_deletes_nothing(project, control_plane,
     assert managed(control_plane) == before
 
 
-def test_a_namespace_moves_to_a_renamed_tenant_with_its_data(project, control_plane, data):
+def test_a_renamed_tenant_and_moved_manifests_recreate_nothing(project, control_plane, data):
     before = managed(control_plane)
     renamed = FILES["tenants/blog.yaml"] + "namespaces: {blog: {}}\nadopt: true\n"
     edit(project, {"tenants/blog.yaml": None, "tenants/journal.yaml": renamed})
-    project.up("dev")
+    edit(project, {"addons/notes.yaml": NOTE % "second", "apps/notes.yaml": NOTE % "first"})
+    project.up("dev", preview=True)
+    labels = managed(control_plane, "labels")
+    assert labels["ConfigMap", "shop", "first"]["tenantry/tenant"] == "shop"
+    assert labels["ConfigMap", "shop", "second"]["tenantry/addon"] == "metrics"
     assert (
         control_plane.get("namespace", "blog")["metadata"]["labels"]["tenantry/tenant"] == "journal"
     )
@@ -158,8 +196,11 @@ def test_removal_then_deletes_or_keeps_as_marked(project, control_plane, data):
             "tenants/wiki.yaml": None,
             "apps/claim.yaml": "",
             "tenants/shop.yaml": SHOP.replace("operators: {kubeless: {}}", ""),
+            "addons/notes.yaml": (NOTE % "second").replace("shop", "blog"),
         },
     )
+    assert "ConfigMap blog/second is in the namespace blog, which this deploy" in refused(project)
+    edit(project, {"clusters/dev.yaml": None})
     preview = project.pulumi("preview", "--stack", "dev").output
     assert "this deploy deletes it. Lost with it: ConfigMap user-data" in preview
     assert "left in the cluster with their objects: cronjobtriggers.kubeless.io" in preview
@@ -169,7 +210,10 @@ def test_removal_then_deletes_or_keeps_as_marked(project, control_plane, data):
     kept = [key for key in before if "wiki" in key[1:] or key[0] == "PersistentVolumeClaim"]
     assert len(kept) > 6
     assert [after[key] for key in kept] == [before[key] for key in kept]
-    assert data["wiki"]() and data["shop-db"]()
+    assert data["wiki"]() and data["shop-db"]() and data["metrics"]()
+    assert ("PersistentVolumeClaim", "metrics", "orders") in kept
+    assert ("CustomResourceDefinition", "", "probes.example.com") in after
+    assert ("Probe", "metrics", "uptime") in before.keys() - after.keys()
     assert control_plane.get("function", "mine", "shop")["metadata"]["uid"] == uid
     assert not [r["urn"] for r in project.state("dev") if "wiki" in r["urn"]]
 
