@@ -119,7 +119,7 @@ def _cluster_scoped(
 
 def _occupied(spec: ClusterSpec, uses: Iterable[Use]) -> Iterator[Problem]:
     """A shared controller is not among the objects, so the proof cannot see whose it would be."""
-    homes = {}
+    homes: dict[str, str] = {}
     for use in uses:
         for controller in use.operator.shared_controllers():
             homes |= dict.fromkeys(controller.namespaces, use.operator.operator)

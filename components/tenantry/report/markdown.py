@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tenantry.checks.crds.findings import count
+from tenantry.errors import visible
 from tenantry.report import words
 from tenantry.report.changes import Entry, Notice, Report, RiskEntry
 
@@ -46,7 +47,7 @@ class _Page:
         return True
 
     def line(self, text: str) -> str:
-        text = words.visible(text)
+        text = visible(text)
         if len(text) <= MAX_LINE:
             return text
         self._shortened = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tenantry.errors import visible
 from tenantry.report import words
 from tenantry.report.changes import Report
 
@@ -20,14 +21,14 @@ def _lines(report: Report) -> Iterator[tuple[str, int | None]]:
     for heading, notices in (("FAILED", report.failures), ("Warning", report.warnings)):
         for notice in notices:
             yield f"{heading} on {words.clusters(notice.clusters)}", 1
-            yield from ((f"  {words.visible(line)}", None) for line in notice.message.split("\n"))
+            yield from ((f"  {visible(line)}", None) for line in notice.message.split("\n"))
             yield "", None
     if report.risks:
         yield "Risks", 1
         for risk, clusters, change in report.risks:
             what = f"{words.subject(change, clusters)}, on " if change else ""
             yield f"  {words.DANGERS[risk.danger]}: {what}{words.clusters(clusters)}", 31
-            yield f"      {words.visible(risk.message)}", None
+            yield f"      {visible(risk.message)}", None
         yield "", None
     for entry in report.entries:
         yield f"Changes on {words.clusters(entry.clusters)}", 1
