@@ -53,12 +53,21 @@ def client_like(provider: pulumi.ProviderResource | None) -> Client | None:
         )
     # The SDK keeps each input as an attribute, but declares no property for it.
     context, kubeconfig, cluster, to_files = (
-        value_of(vars(provider).get(name))
+        _given(vars(provider).get(name))
         for name in ("context", "kubeconfig", "cluster", "render_yaml_to_directory")
     )
     if cluster:
         raise BadInput("the provider's `cluster` is not supported; name a `context` instead")
     return None if to_files else _client(context, kubeconfig)
+
+
+def _given(setting: pulumi.Output[Any] | None) -> Any:
+    """In a preview, the SDK calls a setting that was left out unknown too. Only its value tells."""
+
+    async def resolve() -> Any:
+        return await setting.future(with_unknowns=True) if setting is not None else None
+
+    return value_of(resolve())
 
 
 def _client(context: Any, kubeconfig: Any) -> Client | None:
