@@ -28,11 +28,17 @@ opts = pulumi.ResourceOptions(provider=provider)
 half = {"kanister": {"crds": "open"}, "ticker": {}}
 shared = SharedCrds("shared", SharedSpec(operators=half), opts)
 tick = {"apiVersion": "example.com/v1", "kind": "Tick", "metadata": {"name": "first"}}
-shop = Tenant("shop", TenantSpec(operators={"ticker": Ticker(every=7)}, manifests=[tick]), opts)
+network = {"egress": {"api": {"tenant": "orders", "ports": [443]}}}
+spec = TenantSpec(operators={"ticker": Ticker(every=7)}, manifests=[tick], network=network)
+shop = Tenant("shop", spec, opts)
 controller = NamespacedController(
     "backups", ControllerSpec(namespace="existing", operator=KanisterSpec()), opts
 )
 k8s.core.v1.ConfigMap("mine", metadata={"namespace": shop.namespaces["shop"].name}, opts=opts)
+# As for a cluster that the same program creates, a first preview cannot tell where this leads.
+unknown = shop.resources["Namespace shop"].id
+later = k8s.Provider("later", context=unknown.apply(lambda _: "dev"))
+TenantNamespace("later", NamespaceSpec(), pulumi.ResourceOptions(provider=later))
 pulumi.export("crds", shared.crds)
 pulumi.export("controller", controller.namespace)
 pulumi.export("quota", shop.resources["ResourceQuota shop/tenantry"].id)
@@ -57,12 +63,16 @@ def platform(make_module_project, control_plane):
 
 
 def test_a_team_module_says_that_the_shared_half_is_missing(team, control_plane):
-    assert "the shared half of kanister is missing" in refused(team)
+    preview = team.pulumi("preview", "--stack", "dev", check=False)
+    assert preview.returncode != 0
+    assert "the shared half of kanister is missing" in preview.output
     assert managed(control_plane) == {}
 
 
 def test_each_component_works_alone_with_its_callers_provider(platform, control_plane):
-    platform.up("dev")
+    output = platform.up("dev", preview=True).output
+    assert "allows no connection" not in output
+    assert "There is no cluster to ask yet" in output
     outputs = platform.outputs("dev")
     assert {"ticks.example.com", "blueprints.cr.kanister.io"} <= set(outputs["crds"])
     assert (outputs["controller"], outputs["quota"]) == ("existing", "shop/tenantry")
@@ -72,13 +82,13 @@ def test_each_component_works_alone_with_its_callers_provider(platform, control_
     assert control_plane.get("resourcequotas", namespace="existing") == []
     state = platform.state("dev")
     providers = {r["provider"].split("::")[3] for r in state if r["type"].startswith("kubernetes:")}
-    assert providers == {"mine"}
+    assert providers == {"mine", "later"}
     (mine,) = (r for r in state if r["urn"].endswith("ConfigMap::mine"))
     assert any(urn.endswith("ResourceQuota::shop/tenantry") for urn in mine["dependencies"])
 
 
 def test_the_example_deploys_an_app_with_its_blueprint(team, platform, control_plane):
-    output = team.up("dev", "--diff").output
+    output = team.up("dev", "--diff", preview=True).output
     assert team.outputs("dev") == {"namespace": "orders"}
     assert control_plane.get("blueprint", "orders", "orders")["actions"]["backup"]
     assert len(control_plane.get("deployments", namespace="orders")) == 2
