@@ -292,8 +292,17 @@ def test_off_the_sandbox_up_waits_for_controllers_and_a_failed_deploy_stays_guar
 ):
     prod = clusters["prod"]
     prod.kubectl("label", "namespace", "kube-system", "tenantry/sandbox-")
-    project.write("stacks/tenants/new.yaml", "runsOn: [prod]\noperators: {kubeless: {}}")
-    up = project.start("up", "--yes", "--skip-preview", "--stack", "prod")
+    # If these waited for their pods, they would leave Pulumi no worker to make any.
+    service = """
+apiVersion: v1
+kind: Service
+metadata: {name: %s, annotations: {pulumi.com/timeoutSeconds: "30"}}
+spec: {selector: {app: web}, ports: [{port: 80}]}
+"""
+    project.write("stacks/apps/new.yaml", "---".join(service % name for name in "abcdefgh"))
+    new = "runsOn: [prod]\noperators: {kubeless: {}}\nmanifests: [apps/new.yaml]"
+    project.write("stacks/tenants/new.yaml", new)
+    up = project.start("up", "--yes", "--skip-preview", "--parallel=8", "--stack", "prod")
     for line in up.stdout:
         if "new/kubeless-controller-manager" in line and "Waiting for" in line:
             break
