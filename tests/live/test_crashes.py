@@ -12,8 +12,9 @@ import time
 
 import pytest
 
-from tests.support.crashes import UP, assert_converged, kill, wait_for
+from tests.support.crashes import UP, assert_converged, wait_for
 from tests.support.fleet import CLUSTERS, client_of, managed, put_data
+from tests.support.pulumi import kill
 
 VIEWERS = "/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings/tenantry-viewers"
 POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"

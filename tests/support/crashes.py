@@ -1,11 +1,6 @@
 """Cuts a deploy short, and compares what a cluster holds with what the files say."""
 
-import contextlib
-import os
-import signal
 import time
-
-import psutil
 
 from tenantry.fleet.reader import Fleet
 from tenantry.objects.cluster import render_cluster
@@ -28,19 +23,6 @@ def wait_for(process, condition):
             return False
         time.sleep(0.01)
     return True
-
-
-def kill(process):
-    """SIGKILL for its process group, and for the plugins, to which Pulumi gives their own."""
-    plugins = []
-    with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
-        os.killpg(process.pid, signal.SIGSTOP)
-        plugins = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGKILL)
-    for plugin in plugins:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            plugin.kill()
-    process.communicate()
 
 
 def assert_converged(project, cluster):

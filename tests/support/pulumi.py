@@ -12,6 +12,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from tenantry.sandbox.control_plane import write_kubeconfig
 from tenantry.sandbox.toolchain import find_toolchain
 
@@ -50,6 +52,19 @@ class Result:
 
     def json(self):
         return json.loads(self.stdout)
+
+
+def kill(process):
+    """SIGKILL for its process group, and for the plugins, to which Pulumi gives their own."""
+    plugins = []
+    with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+        os.killpg(process.pid, signal.SIGSTOP)
+        plugins = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGKILL)
+    for plugin in plugins:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            plugin.kill()
+    process.communicate()
 
 
 class Project:
@@ -148,9 +163,7 @@ class Project:
     def close(self):
         for process in self._started:
             if process.poll() is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+                kill(process)
 
     def _spawn(self, command, env, stderr, stdin=subprocess.DEVNULL):
         process = subprocess.Popen(
