@@ -8,6 +8,7 @@ import pulumi
 
 from tenantry.errors import BadInput
 from tenantry.live.client import Client
+from tenantry.objects.kinds import dig
 from tenantry.resources.engine import value_of
 from tenantry.resources.secrets import secret_output
 from tenantry.spec.cluster import ClusterSpec
@@ -52,13 +53,18 @@ def client_like(provider: pulumi.ProviderResource | None) -> Client | None:
             "tenantry never uses the current context of your kubeconfig"
         )
     # The SDK keeps each input as an attribute, but declares no property for it.
-    context, kubeconfig, cluster, to_files = (
-        _given(vars(provider).get(name))
-        for name in ("context", "kubeconfig", "cluster", "render_yaml_to_directory")
+    context, kubeconfig, cluster = (
+        _given(vars(provider).get(name)) for name in ("context", "kubeconfig", "cluster")
     )
     if cluster:
         raise BadInput("the provider's `cluster` is not supported; name a `context` instead")
-    return None if to_files else _client(context, kubeconfig)
+    return None if _writes_files(provider) else _client(context, kubeconfig)
+
+
+def _writes_files(provider: pulumi.ProviderResource) -> bool:
+    """Asked of the engine, since the SDK loses a provider's settings of more than one word."""
+    found = pulumi.runtime.invoke("pulumi:pulumi:getResource", {"urn": value_of(provider.urn)})
+    return bool(dig(found.value, "state", "renderYamlToDirectory"))
 
 
 def _given(setting: pulumi.Output[Any] | None) -> Any:
