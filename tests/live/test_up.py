@@ -96,6 +96,6 @@ def test_of_two_runs_that_race_for_a_stack_in_postgresql_one_is_refused(make_pro
         assert project.preview_steps("dev") == []
         assert project.pulumi("stack", "--show-name").stdout.strip() == "selected"
         keys = query("select key from pulumi_state")
-        assert ".pulumi/stacks/tenantry/dev.json" in keys
+        assert "postgres/.pulumi/stacks/tenantry/dev.json" in keys
         assert not [key for key in keys if "/locks/" in key]
         assert not list(project.backend.iterdir())

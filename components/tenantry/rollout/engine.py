@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pulumi import automation
+from pulumi.automation._stack import StackInitMode
 
 from tenantry.errors import Refusal
 from tenantry.live.pulumi_cli import PulumiProject
@@ -102,7 +103,7 @@ class Engine:
         self._project, self._cluster = project, cluster
         self.name = project.stack_of(cluster)
         workspace = _Workspace(work_dir=str(project.root), pulumi_command=command())
-        self._stack = _Stack.select(self.name, workspace)
+        self._stack = _Stack(self.name, workspace, StackInitMode.SELECT)
 
     @property
     def stamp(self) -> str:
