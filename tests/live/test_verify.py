@@ -378,10 +378,10 @@ def test_the_table_and_junit(api, run):
     with planted(api, *PLANTED["an outsider"][0]):
         (code, table), (_, junit) = run("table"), run("junit")
     assert code == 1
-    assert '1. RoleBinding shop/oops gives user "mal?<lory>" the ClusterRole admin' in table
+    assert r'1. RoleBinding shop/oops gives user "mal\x1b<lory>" the ClusterRole admin' in table
     root = ElementTree.fromstring(junit)
     assert root.get("failures") == "1"
-    assert "mal?<lory>" in root.find(".//failure").text
+    assert r"mal\x1b<lory>" in root.find(".//failure").text
     assert any(s.get("message").startswith("accepted: ") for s in root.iter("skipped"))
 
 

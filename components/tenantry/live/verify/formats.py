@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from tenantry.checks.isolation.findings import REPEATS, problem_json, some
+from tenantry.errors import visible
 from tenantry.live.verify.results import Report, Result, Status, worst
 
 # Names in a cluster can hold characters that XML cannot, and that a terminal would obey.
@@ -108,4 +109,4 @@ def as_junit(report: Report) -> str:
 
 
 def _printable(text: str) -> str:
-    return _CONTROL_CHARACTERS.sub("?", text)
+    return _CONTROL_CHARACTERS.sub(lambda match: visible(match[0]), text)
