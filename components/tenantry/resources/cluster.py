@@ -44,7 +44,7 @@ class SharedCrds(Component):
 
     @property
     def crds(self) -> pulumi.Output[list[str]]:
-        """The CRDs' names. Resolves once they are established."""
+        """The CRDs' names. Resolves once they are created."""
         crds = [obj for obj in self._objects if is_crd(obj.key)]
         return self._when_created([obj.key.name for obj in crds], crds)
 

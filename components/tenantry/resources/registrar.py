@@ -123,9 +123,9 @@ class Registrar:
             # A preview would try the replacement against the old binding, and fail. It skips
             # that dry run if any input is unknown.
             annotations[STACK] = pulumi.Output.from_input(pulumi.UNKNOWN)
-        if is_crd(obj.key):
-            annotations["pulumi.com/waitFor"] = "condition=Established"
-        elif is_custom(obj.key):
+        # A CRD gets no `waitFor`: one that is established already would be recorded from a stale
+        # cache. The provider retries a custom resource for half a minute until its kind is served.
+        if is_custom(obj.key):
             # Its controller takes down what it owns, in an order that the garbage collector lacks.
             annotations["pulumi.com/deletionPropagationPolicy"] = "background"
         elif self.sandbox and _waits_for_pods(obj.key):
