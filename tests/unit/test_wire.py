@@ -70,6 +70,12 @@ def test_requests_and_outputs_equal_the_sdks(spec, options):
     assert direct_output == sdk_output == "shop"
 
 
+def test_an_untested_sdk_release_registers_everything_itself(monkeypatch):
+    direct, _, _ = deploy("shop", SPEC)
+    monkeypatch.setattr("tenantry.resources.wire._SDK_IS_TESTED", False)
+    assert deploy("shop", SPEC) == (direct, pulumi.CustomResource, "shop")
+
+
 def test_a_failed_registration_fails_the_program():
     broken = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "broken"}}
     with pytest.raises(RuntimeError, match="the engine said no"):

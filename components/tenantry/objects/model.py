@@ -19,6 +19,13 @@ STACK = "tenantry/stack"
 DECOMMISSION = "tenantry/decommission"
 RELEASE = "tenantry/release"
 
+PULUMI_NOTES = {
+    # One fixed manager, so that a run that lost its state leaves no co-owner behind.
+    "pulumi.com/patchFieldManager": MANAGER,
+    # Preflight has settled whose object it is, so a hand edit must not block a deploy.
+    "pulumi.com/patchForce": "true",
+}
+
 
 class Key(NamedTuple):
     """What an object is, whichever API version shows it."""

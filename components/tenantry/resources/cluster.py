@@ -17,10 +17,11 @@ from tenantry.resources.engine import without_traceback
 from tenantry.resources.platform import join_platform
 from tenantry.resources.provider import client_like, own_client, own_provider
 from tenantry.resources.registrar import Registrar
-from tenantry.resources.secrets import config_problem, references
+from tenantry.resources.secrets import config_problem
 from tenantry.resources.tenant import Division, Tenant
 from tenantry.spec.cluster import ClusterSpec, SharedSpec
 from tenantry.spec.names import SHARED
+from tenantry.spec.secret import secret_names
 
 
 class SharedCrds(Component):
@@ -106,7 +107,7 @@ class Cluster(Component):
         has_shared = scope is None or SHARED in scope
         part = scoped(render_cluster(spec, fetch_objects if has_shared else None), scope)
         plan = new_plan(part, urn_prefix, whole_stack=True)
-        for message in filter(None, map(config_problem, references(spec.kubeconfig))):
+        for message in filter(None, map(config_problem, secret_names(spec.kubeconfig))):
             raise BadInput([Problem(message, ("kubeconfig",))])
         prove(plan, locate)
 

@@ -21,6 +21,7 @@ from tenantry.resources.protection import Protection
 from tenantry.resources.provider import client_like
 from tenantry.resources.registrar import Registrar
 from tenantry.resources.wire import Options
+from tenantry.spec.secret import secret_names
 
 T = TypeVar("T")
 Locate = Callable[[Iterable[Problem]], list[Problem]]
@@ -133,7 +134,7 @@ def prove(plan: Plan, locate: Locate) -> None:
         if obj.key in plan.declared:
             remedy = "drop one or, for another cluster, pass a `urn_prefix`"
             problems.append(Problem(f"{obj.key} is declared twice; {remedy}", obj.origin))
-        for name in secrets.references(obj.body) if obj.key.kind == "Secret" else ():
+        for name in secret_names(obj.body) if obj.key.kind == "Secret" else ():
             if message := secrets.config_problem(name):
                 problems.append(Problem(message, obj.origin))
     if problems:

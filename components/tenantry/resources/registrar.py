@@ -11,7 +11,7 @@ import pulumi
 from tenantry.live.inventory import Inventory
 from tenantry.objects.crds import defined_kind
 from tenantry.objects.kinds import dig, is_crd, is_custom, is_workload
-from tenantry.objects.model import MANAGER, STACK, Body, Key, KubeObject, with_metadata
+from tenantry.objects.model import PULUMI_NOTES, STACK, Body, Key, KubeObject, with_metadata
 from tenantry.objects.part import Part
 from tenantry.resources import urns
 from tenantry.resources.engine import Registry, stack_stamp
@@ -112,13 +112,7 @@ class Registrar:
         return any(live.role_ref[f] != dig(obj.body, "roleRef", f) for f in ("kind", "name"))
 
     def _inputs(self, obj: KubeObject) -> Body:
-        annotations: dict[str, Any] = {
-            STACK: stack_stamp(),
-            # One fixed manager, so that a run that lost its state leaves no co-owner behind.
-            "pulumi.com/patchFieldManager": MANAGER,
-            # Preflight has settled whose object it is, so a hand edit must not block a deploy.
-            "pulumi.com/patchForce": "true",
-        }
+        annotations: dict[str, Any] = {STACK: stack_stamp(), **PULUMI_NOTES}
         if pulumi.runtime.is_dry_run() and (obj.key in self.untried or self._changes_role(obj)):
             # A preview would try the replacement against the old binding, and fail. It skips
             # that dry run if any input is unknown.

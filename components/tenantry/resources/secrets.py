@@ -1,7 +1,7 @@
 """Turns the stand-ins for secrets into Pulumi secrets."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -21,17 +21,6 @@ def config_problem(name: str) -> str | None:
     if not is_config_secret(config.full_key(name)):
         return f"the secret {name} is stored in the clear; {remedy}"
     return None
-
-
-def references(value: Any) -> Iterator[str]:
-    if isinstance(value, SecretRef):
-        yield value.name
-    elif isinstance(value, SecretText):
-        for part in value.parts:
-            yield from references(part)
-    elif isinstance(value, dict):
-        for child in value.values():
-            yield from references(child)
 
 
 def secret_output(value: Secret | str) -> pulumi.Output[str]:

@@ -38,9 +38,13 @@ def former_urns(
         return ()
     now = (parent_types(obj.labels), obj.body["apiVersion"])
     versions = {*live.applied_versions, *inventory.versions(obj.key.group)}
+    places = {now[0], parent_types(live.labels)}
+    if obj.addon or (obj.editable and not obj.operator):
+        # A killed run may have moved this manifest in the cluster, and not in the state.
+        places |= {(CLUSTER,), (CLUSTER, TENANT_TYPE, NAMESPACE)} if obj.key.namespace else set()
     paths = [
         "$".join([*parents[parents.index(root_type) + 1 :], type_token(version, obj.key.kind)])
-        for parents in sorted({now[0], parent_types(live.labels)})
+        for parents in sorted(places)
         for version in sorted(versions)
         if (parents, version) != now and root_type in parents
     ]

@@ -3,20 +3,26 @@
 For each resource the SDK walks the inputs asynchronously, decodes the whole answer, builds dozens
 of Outputs and sends five debug messages. None of that changes the request, which is all that the
 engine sees. Whatever has a secret, an alias or a transformation still goes through the SDK.
+
+This relies on the SDK's internals, so any release but the tested one gets the SDK's own way.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from importlib import metadata
 from typing import Any, NamedTuple, TypeVar
 
 import grpc  # type: ignore[import-untyped]
 import pulumi
 from google.protobuf.struct_pb2 import Struct  # type: ignore[import-untyped]
+from pulumi.runtime import resource as sdk
 from pulumi.runtime import rpc, settings
 from pulumi.runtime.proto import resource_pb2
-from pulumi.runtime.resource import resource_output
 
 from tenantry.objects.model import Body
+
+# Raise it with the pin in requirements.txt, once the tests pass on the new release.
+_SDK_IS_TESTED = metadata.version("pulumi").startswith("3.272.")
 
 T = TypeVar("T")
 Request = resource_pb2.RegisterResourceRequest
@@ -42,7 +48,7 @@ def is_plain(value: Any) -> bool:
 
 def can_skip_sdk(parent: pulumi.Resource) -> bool:
     """The SDK itself runs `transformations`. The newer `transforms` run in the engine."""
-    return not parent._transformations and settings.get_monitor() is not None
+    return _SDK_IS_TESTED and not parent._transformations and settings.get_monitor() is not None
 
 
 class PlainObject(pulumi.CustomResource):
@@ -70,8 +76,9 @@ class Wire:
 
     def __init__(self) -> None:
         self._tasks: list[asyncio.Task[Any]] = []
-        waiting = settings._get_rpc_manager().do_rpc("register objects", self._drain)
-        self._waiting = asyncio.ensure_future(waiting())
+        if _SDK_IS_TESTED:
+            waiting = settings._get_rpc_manager().do_rpc("register objects", self._drain)
+            self._waiting = asyncio.ensure_future(waiting())
 
     def object(self, token: str, name: str, inputs: Body, options: Options) -> PlainObject:
         resource = PlainObject.__new__(PlainObject)
@@ -123,7 +130,7 @@ class Wire:
         parent._childResources.add(resource)
         resolvers = {}
         for field in ("urn",) if inputs is None else ("urn", "id"):
-            resolvers[field], vars(resource)[field] = resource_output(resource)
+            resolvers[field], vars(resource)[field] = sdk.resource_output(resource)
 
         async def send() -> bytes:
             try:

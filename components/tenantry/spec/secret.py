@@ -1,7 +1,7 @@
 """Stand-ins for secret values. Only the Pulumi layer ever sees what they stand for."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -46,6 +46,15 @@ class SecretText(Secret):
 
     def __str__(self) -> str:
         return self.build(*map(str, self.parts))
+
+
+def secret_names(value: Any) -> Iterator[str]:
+    """The configuration keys behind a secret, or behind those in a map such as a Secret's body."""
+    if isinstance(value, SecretRef):
+        yield value.name
+    elif isinstance(value, SecretText | dict):
+        for part in value.values() if isinstance(value, dict) else value.parts:
+            yield from secret_names(part)
 
 
 def to_secret(value: Any, info: ValidationInfo) -> Secret:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.errors import Problem
 from tenantry.objects.cluster import Rendering
-from tenantry.spec.secret import SecretRef, SecretText
+from tenantry.spec.secret import secret_names
 
 
 class _Use(NamedTuple):
@@ -31,19 +31,10 @@ def judge_secrets(rendering: Rendering, ledger: Ledger) -> None:
 
 
 def _uses(rendering: Rendering) -> Iterator[_Use]:
-    for name in _names(rendering.spec.kubeconfig):
+    for name in secret_names(rendering.spec.kubeconfig):
         yield _Use("", name, Problem(f"{name} is the cluster's kubeconfig", ("kubeconfig",)))
     for obj in rendering.objects:
         if obj.key[:2] == ("", "Secret"):
-            for value in (obj.body.get("stringData") or {}).values():
-                for name in _names(value):
-                    step = Problem(f"{obj.key} gets the value of {name}", obj.origin)
-                    yield _Use(obj.tenant or "", name, step)
-
-
-def _names(value: object) -> Iterator[str]:
-    if isinstance(value, SecretRef):
-        yield value.name
-    elif isinstance(value, SecretText):
-        for part in value.parts:
-            yield from _names(part)
+            for name in secret_names(obj.body):
+                step = Problem(f"{obj.key} gets the value of {name}", obj.origin)
+                yield _Use(obj.tenant or "", name, step)

@@ -14,14 +14,13 @@ from tenantry.live.drift.stacks import Stacks
 from tenantry.live.drift.survey import Survey
 from tenantry.objects.controllers import SECRET_CHECKSUM, SecretChecksum
 from tenantry.objects.kinds import RBAC, dig
-from tenantry.objects.model import MANAGER, Body, Key, with_metadata
+from tenantry.objects.model import MANAGER, PULUMI_NOTES, Body, Key, with_metadata
 from tenantry.spec.secret import Secret
 
 _UNDO = "tenantry-repair"
 # The API server gives the second all fields of an object whose managers were wiped.
 _CO_OWNERS = (_UNDO, "before-first-apply")
 _CHECKSUM = ("spec", "template", "metadata", "annotations", SECRET_CHECKSUM)
-_PULUMI_NOTES = {"pulumi.com/patchFieldManager": MANAGER, "pulumi.com/patchForce": "true"}
 
 
 def check_cluster(report: Report, stacks: Stacks, name: str, clusters: Collection[str]) -> None:
@@ -141,7 +140,7 @@ def _delete_binding(client: Client, path: str, declared: Body, live: Body) -> No
 
 def _pulumi_notes(body: Body | None) -> dict[str, str]:
     notes = dig(body, "metadata", "annotations") or {}
-    return _PULUMI_NOTES | {k: v for k, v in notes.items() if k.startswith("pulumi.com/")}
+    return PULUMI_NOTES | {k: v for k, v in notes.items() if k.startswith("pulumi.com/")}
 
 
 def _revealed(data: Any, stack: str, stacks: Stacks, survey: Survey) -> Any:
