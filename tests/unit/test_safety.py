@@ -1,5 +1,7 @@
 """Orders and marks whose failure only a cluster with running controllers would show."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tenantry.live.inventory import LiveObject
@@ -7,6 +9,7 @@ from tenantry.live.preflight.plan import Plan
 from tenantry.objects.cluster import render_cluster
 from tenantry.objects.model import DECOMMISSION, OPERATOR, TENANT, Key
 from tenantry.objects.part import scoped
+from tenantry.resources import urns
 from tenantry.resources.protection import Protection
 from tenantry.spec.cluster import ClusterSpec
 from tests.support.tenants import manifest
@@ -64,3 +67,17 @@ def test_an_operators_shared_half_outlasts_a_kept_namespace_that_left_the_files(
     protection = Protection(Plan(scoped(rendering, None), (), True), inventory, True)
     roles = [obj for obj in rendering.objects if obj.operator and obj.key.kind == "ClusterRole"]
     assert {protection.fate(role).retain for role in roles} == {retained}
+
+
+def test_a_manifest_that_a_killed_run_moved_to_an_add_on_keeps_its_old_urn_as_an_alias():
+    addon = {"namespace": "shop", "manifests": [manifest("v1", "ConfigMap", "moved")]}
+    rendering = render(tenants={"shop": {}}, addons={"tools": addon})
+    (moved,) = (obj for obj in rendering.objects if obj.addon)
+    already_relabelled = LiveObject(moved.key, {"labels": moved.labels})
+    inventory = SimpleNamespace(get=lambda key: already_relabelled, versions=lambda group: ["v1"])
+    root = f"urn:pulumi:dev::fleet::{urns.CLUSTER}"
+    cluster = SimpleNamespace(urn=SimpleNamespace(apply=lambda build: build(f"{root}::dev")))
+    assert urns.former_urns(moved, "shop/moved", cluster, urns.CLUSTER, inventory) == [
+        f"{root}$tenantry:index:Tenant$tenantry:index:TenantNamespace"
+        "$kubernetes:core/v1:ConfigMap::shop/moved"
+    ]

@@ -117,6 +117,14 @@ def test_a_tenant_cannot_name_anothers_secret(stacks, files, whose):
     assert finding["message"] == f"shop takes the secret db, which {whose} uses too"
 
 
+@pytest.mark.parametrize("field", ["data", "stringData"])
+def test_a_manifest_cannot_name_anothers_secret(stacks, field):
+    login = thing("v1", "Secret", **{field: {"a": {"secret": "db"}}})
+    stacks.write({"tenants/bank": LOGIN, "tenants/shop": "manifests: [apps/login.yaml]"})
+    (finding,) = findings(stacks.write({"apps/login": login}))
+    assert finding["kind"] == "shared-secret"
+
+
 @pytest.mark.parametrize(
     "defaults",
     [
