@@ -188,7 +188,8 @@ def test_the_next_deploy_converges_after_the_api_server_was_lost(stack, survives
     stack.cluster.start_api_server()
     output = "".join(process.communicate())
     assert process.returncode != 0, output
-    assert "Traceback" not in output
+    # Plain Pulumi shows the traceback of the program that it interrupts.
+    assert tool == "pulumi" or "Traceback" not in output
     stack.converges(tool)
     assert survives()
 

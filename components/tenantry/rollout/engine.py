@@ -48,7 +48,7 @@ class Tally:
         if (said := event.diagnostic_event) and not said.ephemeral:
             message = said.message.strip().removeprefix(f"{said.severity}: ")
             if said.severity == "error":
-                self._error_of[said.urn or ""] = message
+                self._error_of.setdefault(said.urn or "", message)
                 self.errors.append(_about(said.urn) + message)
             elif said.severity == "warning":
                 self.warnings.append(_about(said.urn) + message)
@@ -64,6 +64,11 @@ class Tally:
             inputs: Any = failed.metadata.new and failed.metadata.new.inputs
             if dig(inputs, "metadata", "name"):
                 self.failed_creates[key_of(inputs)] = failed.metadata.urn
+
+    def causes(self) -> list[str]:
+        """When an object fails, the engine interrupts the program, whose complaints are noise."""
+        of_objects = [_about(urn) + text for urn, text in self._error_of.items() if _about(urn)]
+        return of_objects or ([*self.printed, *self.errors] if self.errors else [])
 
     def error_creating(self, key: Key) -> str:
         return self._error_of.get(self.failed_creates[key], "")
@@ -125,7 +130,7 @@ class Engine:
                 on_error=stderr.append,
             )
         except automation.CommandError:
-            said = [*tally.printed, *tally.errors] if tally.errors else stderr
+            said = tally.causes() or stderr
             raise self._failure("\n".join(dict.fromkeys(said))) from None
 
     def export(self) -> str:
