@@ -16,6 +16,8 @@ def pytest_configure():
     os.environ["KUBECONFIG"] = os.devnull
     os.environ["PULUMI_BACKEND_URL"] = f"file://{os.devnull}"
     os.environ["TENANTRY_TOOLCHAIN"] = "source"
+    # Pulumi and Kubernetes are started hundreds of times, and collect much garbage as they start.
+    os.environ["GOGC"] = "400"
 
 
 @pytest.fixture(scope="module")

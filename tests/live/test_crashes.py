@@ -179,7 +179,7 @@ def test_plain_pulumi_converges_after_a_kill(stack, survives):
 @pytest.mark.parametrize("tool", UP)
 def test_the_next_deploy_converges_after_the_api_server_was_lost(stack, survives, tool):
     # One step at a time, so that most are still to come when the server goes.
-    rules = {f"{tool}-{n}": {"cidrs": [f"203.0.113.{n}/32"], "ports": [443]} for n in range(12)}
+    rules = {f"{tool}-{n}": {"cidrs": [f"203.0.113.{n}/32"], "ports": [443]} for n in range(30)}
     stack.tenants["shop"]["network"] = {"egress": rules}
     stack.write()
     process = stack.project.spawn(*UP[tool], env={"PULUMI_PARALLEL": "1"})
