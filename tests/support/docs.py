@@ -25,12 +25,16 @@ class Block(NamedTuple):
 
     @property
     def is_live(self):
-        return self.language == "sh" and bool(_NEEDS_A_CLUSTER.search(self.text))
+        return self._is_run and bool(_NEEDS_A_CLUSTER.search(self.text))
 
     @property
     def is_offline(self):
+        return self._is_run and not self.is_live
+
+    @property
+    def _is_run(self):
         """`make` targets are what runs the tests, so they are not run from one."""
-        return self.language == "sh" and not self.is_live and not self.text.startswith("make ")
+        return self.language == "sh" and not self.text.startswith("make ")
 
 
 def blocks(page):
