@@ -12,7 +12,7 @@ demo: .venv/.installed
 	@$(BIN)/tenantry demo
 
 test: lint chromium
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not long"
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not long"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
