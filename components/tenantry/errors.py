@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 SpecPath = tuple[str | int, ...]
@@ -76,5 +76,10 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
         return f'did you mean "{nearest[0]}"?'
     if not choices:
         return "there are none"
-    more = f" and {len(choices) - 20} more" if len(choices) > 20 else ""
-    return f"choose from {', '.join(choices[:20])}{more}"
+    return f"choose from {some(choices, 20)}"
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    """The first few, and a count of the rest."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from tenantry.checks.isolation.findings import REPEATS, problem_json, some
+from tenantry.checks.isolation.findings import REPEATS, problem_json
 from tenantry.checks.judge import Finding, Verdict, capped, judge
-from tenantry.errors import BadInput, Problem
+from tenantry.errors import BadInput, Problem, some
 from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster
 from tenantry.fleet.validation import once_each
 from tenantry.objects.cluster import render_cluster

@@ -49,7 +49,3 @@ def to_objects(nodes: Iterable[Node]) -> list[tuple[dict[str, Any], Place]]:
     if problems:
         raise BadInput(problems)
     return objects
-
-
-def read_objects(path: Path) -> list[tuple[dict[str, Any], Place]]:
-    return to_objects(read_object_nodes(path))

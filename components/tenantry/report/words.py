@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from tenantry.checks.crds.findings import count, some
-from tenantry.errors import visible
+from tenantry.checks.crds.findings import count
+from tenantry.errors import some, visible
 from tenantry.report.changes import Action, Change, Danger, FieldChange, Report
 
 MAX_NAMES = 6

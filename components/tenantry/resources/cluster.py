@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 import pulumi
 
+from tenantry.checks.isolation.findings import Locate
 from tenantry.errors import BadInput, Problem
 from tenantry.fleet.pins import fetch_objects
 from tenantry.objects.cluster import render_cluster
@@ -12,7 +13,7 @@ from tenantry.objects.kinds import is_crd
 from tenantry.objects.operator import Use
 from tenantry.objects.part import Part, check_scope, scoped
 from tenantry.resources import urns
-from tenantry.resources.component import Component, Locate, ask, grouped, new_plan, prove
+from tenantry.resources.component import Component, ask, grouped, new_plan, prove
 from tenantry.resources.engine import without_traceback
 from tenantry.resources.platform import join_platform
 from tenantry.resources.provider import client_like, own_client, own_provider

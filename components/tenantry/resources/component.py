@@ -6,6 +6,7 @@ from typing import ClassVar, Self, TypeVar
 
 import pulumi
 
+from tenantry.checks.isolation.findings import Locate
 from tenantry.checks.judge import capped, judge
 from tenantry.errors import BadInput, Problem, Refusal, SpecPath
 from tenantry.live.client import Client
@@ -24,7 +25,6 @@ from tenantry.resources.wire import Options
 from tenantry.spec.secret import secret_names
 
 T = TypeVar("T")
-Locate = Callable[[Iterable[Problem]], list[Problem]]
 
 
 class Component(pulumi.ComponentResource):

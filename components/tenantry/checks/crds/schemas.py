@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from tenantry.checks.crds.findings import some
 from tenantry.checks.crds.model import (
     EMBEDDED,
     INT_OR_STRING,
@@ -20,6 +19,7 @@ from tenantry.checks.crds.model import (
     Step,
     canonical,
 )
+from tenantry.errors import some
 
 _UPPER = ("maximum", "maxLength", "maxItems", "maxProperties")
 _LOWER = ("minimum", "minLength", "minItems", "minProperties")

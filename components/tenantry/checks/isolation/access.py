@@ -10,13 +10,12 @@ from tenantry.checks.isolation.authorizer import (
     bound_role,
     is_binding,
 )
-from tenantry.checks.isolation.findings import some
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.checks.isolation.reach import Reach, guest_entry
 from tenantry.checks.isolation.roles import Roles
 from tenantry.checks.isolation.shapes import is_manifest
 from tenantry.checks.isolation.tenancy import Declaration, Tenancy, listed
-from tenantry.errors import Problem
+from tenantry.errors import Problem, some
 from tenantry.objects.kinds import is_workload
 from tenantry.objects.model import KubeObject
 from tenantry.objects.operator import Operator

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from tenantry.checks.isolation.findings import some
 from tenantry.checks.isolation.ledger import Chain, Ledger
 from tenantry.checks.isolation.network import ANY_PORT, Opening, Ports, Traffic, common_ports
 from tenantry.checks.isolation.shapes import Selector
 from tenantry.checks.isolation.tenancy import Declaration, Tenancy
-from tenantry.errors import Problem, SpecPath
+from tenantry.errors import Problem, SpecPath, some
 from tenantry.objects.tenant import setting_path
 from tenantry.spec.network import Peer
 

@@ -114,11 +114,6 @@ def problem_json(problem: Problem) -> dict[str, Any]:
     return {"message": problem.message, "file": file, "line": line, "path": path}
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def _located(problem: Problem, locate: Locate) -> Problem:
     # What Kubernetes or someone else made has no path, and no line is behind it.
     if not problem.path:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import Rule
-from tenantry.checks.isolation.findings import some
+from tenantry.errors import some
 from tenantry.objects.kinds import BUILT_IN_GROUPS, CLUSTER_SCOPED, RBAC
 
 Resource = tuple[str, str]

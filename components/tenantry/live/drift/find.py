@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from tenantry.checks.isolation.findings import some
+from tenantry.errors import some
 from tenantry.live.client import CONNECTIONS, Client
 from tenantry.live.drift.blame import blamed
 from tenantry.live.drift.compare import Comparer, Comparison

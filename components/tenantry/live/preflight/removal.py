@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from tenantry.errors import Problem
+from tenantry.errors import Problem, some
 from tenantry.live.inventory import Inventory, LiveObject, list_metadata
 from tenantry.live.preflight.plan import Plan
 from tenantry.objects.kinds import holds_data, is_crd
@@ -39,8 +39,8 @@ def check(
     notices += _losses(plan, inventory, doomed)
     if crds := sorted(live.key.name for live in left if is_crd(live.key) and not live.mark):
         message = (
-            f"no longer in the files, but left in the cluster with their objects: {_few(crds)}. "
-            "tenantry never deletes a CRD; `kubectl delete crd` does"
+            f"no longer in the files, but left in the cluster with their objects: "
+            f"{some(crds, _NAMES_SHOWN)}. tenantry never deletes a CRD; `kubectl delete crd` does"
         )
         notices.append(Problem(message))
 
@@ -62,8 +62,9 @@ def _still_used(
         stacks = {note.get(STACK) for note in notes if note.get(DECOMMISSION) != "keep"}
         if others := sorted(filter(None, stacks - set(plan.stacks))):
             yield Problem(
-                f"the shared half of {operator} would be removed, but {_few(others)} still has "
-                f"its controllers; deploy that first, or set operators.{operator}.always: true"
+                f"the shared half of {operator} would be removed, but "
+                f"{some(others, _NAMES_SHOWN)} still has its controllers; "
+                f"deploy that first, or set operators.{operator}.always: true"
             )
 
 
@@ -124,14 +125,13 @@ def _contents(inventory: Inventory, namespaces: Collection[str]) -> dict[str, st
         comes_back = (derived and not holds_data(live.key)) or (kind, name) in _IN_EVERY_NAMESPACE
         if namespace in namespaces and not comes_back:
             names.setdefault(namespace, {}).setdefault(kind, []).append(name)
-    rest = [f"any {_few(sorted(unseen))}, which could not be listed"] if unseen else []
+    rest = (
+        [f"any {some(sorted(unseen), _NAMES_SHOWN)}, which could not be listed"] if unseen else []
+    )
     contents = {}
     for namespace in namespaces:
         by_kind = sorted(names.get(namespace, {}).items())
-        contents[namespace] = "; ".join([f"{kind} {_few(found)}" for kind, found in by_kind] + rest)
+        contents[namespace] = "; ".join(
+            [f"{kind} {some(found, _NAMES_SHOWN)}" for kind, found in by_kind] + rest
+        )
     return contents
-
-
-def _few(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
-from tenantry.checks.isolation.findings import REPEATS, problem_json, some
-from tenantry.errors import visible
+from tenantry.checks.isolation.findings import REPEATS, problem_json
+from tenantry.errors import some, visible
 from tenantry.live.verify.results import Report, Result, Status, worst
 
 # Names in a cluster can hold characters that XML cannot, and that a terminal would obey.

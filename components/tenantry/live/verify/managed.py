@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import Request, Subject
-from tenantry.checks.isolation.findings import some
-from tenantry.errors import Problem
+from tenantry.errors import Problem, some
 from tenantry.live.verify.results import Check, Result, Status, result
 from tenantry.live.verify.survey import REDEPLOY, Home, Survey
 from tenantry.objects.model import MANAGED_BY, Body, KubeObject, namespace_key
