@@ -10,6 +10,7 @@ from typing import Any
 
 from tenantry.checks.isolation.findings import REPEATS, problem_json
 from tenantry.checks.judge import Finding, Verdict, capped, judge
+from tenantry.cli.warnings import print_warnings
 from tenantry.errors import BadInput, Problem, some
 from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster
 from tenantry.fleet.validation import once_each
@@ -139,10 +140,8 @@ def _print_warnings(results: Sequence[_Result]) -> None:
             key = (warning.place if is_tenants else warning.path, warning.message)
             warnings.setdefault(key, warning)
             clusters[key][result.cluster] = None
-    for key, warning in list(warnings.items())[: 2 * REPEATS]:
-        print(f"warning: {warning}{_only_on(list(clusters[key]), results)}", file=sys.stderr)
-    if (more := len(warnings) - 2 * REPEATS) > 0:
-        print(f"warning: and {more} more; --format json lists them all", file=sys.stderr)
+    lines = [f"{w}{_only_on(list(clusters[key]), results)}" for key, w in warnings.items()]
+    print_warnings(lines, most=2 * REPEATS)
 
 
 def _merged(

@@ -1,0 +1,11 @@
+"""Warnings on stderr, for the commands that list them all in `--format json`."""
+
+import sys
+from collections.abc import Sequence
+
+
+def print_warnings(warnings: Sequence[object], most: int) -> None:
+    for warning in warnings[:most]:
+        print(f"warning: {warning}", file=sys.stderr)
+    if (more := len(warnings) - most) > 0:
+        print(f"warning: and {more} more; --format json lists them all", file=sys.stderr)
