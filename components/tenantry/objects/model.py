@@ -18,6 +18,7 @@ CONTROLLER = "tenantry/controller"
 STACK = "tenantry/stack"
 DECOMMISSION = "tenantry/decommission"
 RELEASE = "tenantry/release"
+SANDBOX = "tenantry/sandbox"
 
 PULUMI_NOTES = {
     # One fixed manager, so that a run that lost its state leaves no co-owner behind.

@@ -123,8 +123,8 @@ class Component(pulumi.ComponentResource):
 
 def new_plan(part: Part, urn_prefix: str, whole_stack: bool, whole_tenants: bool = True) -> Plan:
     stacks = {engine.stack_stamp(), *filter(None, [engine.setting("takeOverFrom")])}
-    declared = dict(engine.registry(urn_prefix).objects)
-    return Plan(part, stacks, whole_stack, whole_tenants, declared)
+    earlier = engine.registry(urn_prefix)
+    return Plan(part, stacks, whole_stack, whole_tenants, earlier.objects, earlier.crds)
 
 
 def prove(plan: Plan, locate: Locate) -> None:

@@ -20,6 +20,7 @@ class Registry:
     """What this program has declared on one cluster, so that its components can build on it."""
 
     objects: dict[Key, KubeObject] = field(default_factory=dict)
+    crds: list[KubeObject] = field(default_factory=list)
     resources: dict[Key, pulumi.CustomResource] = field(default_factory=dict)
     cluster_id: str | None = None
 

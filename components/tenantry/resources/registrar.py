@@ -10,7 +10,7 @@ import pulumi
 
 from tenantry.live.inventory import Inventory
 from tenantry.objects.crds import defined_kind
-from tenantry.objects.kinds import dig, is_crd, is_custom, is_workload
+from tenantry.objects.kinds import is_crd, is_custom, is_workload
 from tenantry.objects.model import PULUMI_NOTES, STACK, Body, Key, KubeObject, with_metadata
 from tenantry.objects.part import Part
 from tenantry.resources import urns
@@ -44,9 +44,8 @@ class Registrar:
 
     def register(self, parent_of: Callable[[KubeObject], pulumi.Resource]) -> None:
         resources = self.registry.resources
-        earlier_crds = {
-            defined_kind(obj.body): key for key, obj in self.registry.objects.items() if is_crd(key)
-        }
+        earlier_crds = {defined_kind(crd.body): crd.key for crd in self.registry.crds}
+        self.registry.crds += (obj for obj in self.part.objects if is_crd(obj.key))
         quick: dict[Key, pulumi.CustomResource] = {}
         quick_done: asyncio.Future[Any] | None = None
         for obj in _smallest_crds_first(self.part.objects):
@@ -105,17 +104,10 @@ class Registrar:
             options.additional_secret_outputs = ["metadata"]
         return pulumi.CustomResource(token, name, with_secrets(inputs, self.registry), options)
 
-    def _changes_role(self, obj: KubeObject) -> bool:
-        live = self.inventory.get(obj.key) if self.inventory else None
-        if live is None or live.role_ref is None:
-            return False
-        return any(live.role_ref[f] != dig(obj.body, "roleRef", f) for f in ("kind", "name"))
-
     def _inputs(self, obj: KubeObject) -> Body:
         annotations: dict[str, Any] = {STACK: stack_stamp(), **PULUMI_NOTES}
-        if pulumi.runtime.is_dry_run() and (obj.key in self.untried or self._changes_role(obj)):
-            # A preview would try the replacement against the old binding, and fail. It skips
-            # that dry run if any input is unknown.
+        if obj.key in self.untried:
+            # The provider skips its dry run if any input is unknown.
             annotations[STACK] = pulumi.Output.from_input(pulumi.UNKNOWN)
         # A CRD gets no `waitFor`: one that is established already would be recorded from a stale
         # cache. The provider retries a custom resource for half a minute until its kind is served.

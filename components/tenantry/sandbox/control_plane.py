@@ -20,10 +20,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tenantry.errors import Refusal
+from tenantry.objects.model import SANDBOX
 from tenantry.sandbox.daemon import Daemon
 from tenantry.sandbox.programs import kubernetes_bin
 
-SANDBOX_LABEL = "tenantry/sandbox"
 ADMIN = "sandbox-admin"
 PROGRAMS = ("kube-controller-manager", "kube-apiserver", "etcd")
 START_TIMEOUT_SECONDS = 300.0
@@ -91,7 +91,7 @@ class ControlPlane:
             self._start_etcd()
             self._start_api_server_on_a_free_port()
             self._start_controllers()
-            label = {"metadata": {"labels": {SANDBOX_LABEL: "true"}}}
+            label = {"metadata": {"labels": {SANDBOX: "true"}}}
             self._wait(
                 "the sandbox label",
                 lambda: self._request("/api/v1/namespaces/kube-system", patch=label),

@@ -9,8 +9,7 @@ from tenantry.live.inventory import Inventory
 from tenantry.live.preflight import ownership, prerequisites, removal
 from tenantry.live.preflight.plan import Plan, Preflight
 from tenantry.objects.kinds import CRD, HOLDS_DATA, RBAC
-
-SANDBOX = "tenantry/sandbox"
+from tenantry.objects.model import SANDBOX
 
 _POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
 

@@ -5,13 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from tenantry.live.client import CONNECTIONS
 from tenantry.live.inventory import Inventory
 from tenantry.objects.crds import defined_kind
-from tenantry.objects.kinds import is_crd
+from tenantry.objects.kinds import dig, is_crd
 from tenantry.objects.model import DECOMMISSION, MANAGER, STACK, Key, KubeObject, masked
 from tenantry.objects.part import Part
 
 
 def refused_by_old_rules(part: Part, inventory: Inventory) -> set[Key]:
-    """What the API server refuses now, where the same deploy first changes its CRD or limits."""
+    """What the API server refuses now, and will accept once the deploy has made way for it.
+
+    That is a binding whose role changes, which is deleted first, and an object whose CRD or whose
+    namespace's limits change.
+    """
     used = {obj.key[:2] for obj in part.objects}
     kinds, namespaces = set(), set()
     for obj in part.objects:
@@ -26,7 +30,15 @@ def refused_by_old_rules(part: Part, inventory: Inventory) -> set[Key]:
             suspects.append(obj)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         verdicts = pool.map(lambda obj: _is_refused(obj, inventory), suspects)
-        return {obj.key for obj, refused in zip(suspects, verdicts, strict=True) if refused}
+        refused = {obj.key for obj, verdict in zip(suspects, verdicts, strict=True) if verdict}
+    return refused | {obj.key for obj in part.objects if _role_changes(obj, inventory)}
+
+
+def _role_changes(binding: KubeObject, inventory: Inventory) -> bool:
+    live = inventory.get(binding.key)
+    if live is None or live.role_ref is None:
+        return False
+    return any(live.role_ref[f] != dig(binding.body, "roleRef", f) for f in ("kind", "name"))
 
 
 def _schema_changes(crd: KubeObject, inventory: Inventory) -> bool:

@@ -20,6 +20,7 @@ class Plan:
     """Whether the part has every namespace of its tenants."""
     declared: Mapping[Key, KubeObject] = field(default_factory=dict)
     """What earlier components of the same program will create."""
+    declared_crds: Sequence[KubeObject] = ()
 
     def answers_for(self, live: LiveObject) -> bool:
         """Whether leaving this object out of the part removes it."""

@@ -95,7 +95,7 @@ def _missing_crds(plan: Plan, inventory: Inventory) -> Iterator[Problem]:
 def _unknown_kinds(plan: Plan, inventory: Inventory, notices: list[Problem]) -> Iterator[Problem]:
     coming = {
         (f"{defined_kind(obj.body)[0]}/{version}", defined_kind(obj.body)[1])
-        for obj in (*plan.part.objects, *plan.declared.values())
+        for obj in (*plan.part.objects, *plan.declared_crds)
         if is_crd(obj.key)
         for version in served_versions(obj.body)
     }
