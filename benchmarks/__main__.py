@@ -59,7 +59,7 @@ def _print(verdicts: Iterable[tuple[str, Verdict]], series: dict[str, list[Run]]
         result = "holds" if verdict.holds else "missed"
         print(f"| {row} | {verdict.what} | {_short(verdict.figure)} | {target} | {result} |")
 
-    print("\n| Command | Runs | Median s | Range s | CPU s | Cluster CPU s | Peak MiB | Load |")
+    print("\n| Command | Runs | Median s | Range s | CPU s | Cluster CPU s | Peak MiB | Stolen |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for label, runs in series.items():
         if times := sorted(run.seconds for run in runs):
@@ -70,7 +70,7 @@ def _print(verdicts: Iterable[tuple[str, Verdict]], series: dict[str, list[Run]]
                 _short(statistics.median(run.cpu_seconds for run in runs)),
                 _short(statistics.median(run.server_cpu_seconds for run in runs)),
                 f"{max(run.peak_mib for run in runs):,.0f}",
-                f"{max(run.load for run in runs):.1f}",
+                f"{statistics.median(run.stolen for run in runs):.0%}",
             ]
             print(f"| {label} | {' | '.join(cells)} |")
 

@@ -26,8 +26,8 @@ class Run:
     """The most that all of its processes held at one time."""
     python_peak_mib: float
     """The most that any one Python process held."""
-    load: float
-    """The machine's one-minute load average when it ended."""
+    stolen: float
+    """The share of the machine's CPU time that a hypervisor gave to others meanwhile."""
     stopped: bool = False
     """Whether it was stopped before its end, so that its time is only a lower bound."""
 
@@ -41,7 +41,7 @@ def measure(
     patience: float = 3600,
 ) -> Run:
     with tempfile.TemporaryFile() as log, stdout.open("wb") if stdout else log as out:
-        server_cpu, started = _cpu_of(servers), time.perf_counter()
+        server_cpu, steal, started = _cpu_of(servers), _steal(), time.perf_counter()
         process = subprocess.Popen(
             command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=log
         )
@@ -63,11 +63,16 @@ def measure(
             raise RuntimeError(f"{command} failed:\n{log.read().decode()[-4000:]}")
     cpu = usage.ru_utime + usage.ru_stime
     peaks = (memory.total / _MIB, memory.python / _MIB)
-    return Run(seconds, cpu, _cpu_of(servers) - server_cpu, *peaks, os.getloadavg()[0], stopped)
+    stolen = (_steal() - steal) / seconds / (os.cpu_count() or 1)
+    return Run(seconds, cpu, _cpu_of(servers) - server_cpu, *peaks, stolen, stopped)
 
 
 def median(runs: Sequence[Run]) -> float:
     return statistics.median(run.seconds for run in runs)
+
+
+def _steal() -> float:
+    return float(psutil.cpu_times().steal)
 
 
 def _cpu_of(pids: Sequence[int]) -> float:

@@ -24,6 +24,7 @@ REPO = Path(__file__).resolve().parents[1]
 TENANTRY_UP = ("tenantry", "up", "--yes")
 PULUMI_UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")
 PULUMI_PREVIEW = ("pulumi", "preview", "--expect-no-changes", "--non-interactive")
+PULUMI_UP_GUARDED = (*PULUMI_UP, "--config=guarded=true")
 KUBECTL_APPLY = ("kubectl", "apply", "--server-side", "--filename=objects.yaml")
 KUBECTL_DIFF = ("kubectl", "diff", "--server-side", "--filename=objects.yaml")
 

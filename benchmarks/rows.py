@@ -13,6 +13,13 @@ from tenantry.objects.model import Body
 from tenantry.sandbox.programs import conda_bin
 
 TENANTRY = Path(sys.executable).with_name("tenantry")
+DEPLOYS = {
+    "tenantry up": rig.TENANTRY_UP,
+    "kubectl apply": rig.KUBECTL_APPLY,
+    "pulumi up, tenantry's program": rig.PULUMI_UP,
+    "pulumi up, typed program": rig.PULUMI_UP,
+    "pulumi up, typed program with guards": rig.PULUMI_UP_GUARDED,
+}
 
 
 @dataclass(frozen=True)
@@ -55,15 +62,14 @@ class Bench:
 
     def first_deploy(self, way: str, size: int, operators: bool = False) -> list[Run]:
         stacks, objects = self.fleet(size, operators)
-        command = {"tenantry up": rig.TENANTRY_UP, "kubectl apply": rig.KUBECTL_APPLY}.get(way)
 
         def once() -> Run:
             with rig.fresh_rig(stacks, objects, typed="typed" in way) as fresh:
-                return fresh.run(command or rig.PULUMI_UP)
+                return fresh.run(DEPLOYS[way])
 
         crds = sum(body["kind"] == "CustomResourceDefinition" for body in objects)
         label = f"{way}, {len(objects) - crds:,} objects" + (f" and {crds} CRDs" if crds else "")
-        return self.series(label, once, slow=command is None or size > 1000)
+        return self.series(label, once, slow=way.startswith("pulumi") or size > 1000)
 
 
 def up(bench: Bench) -> Sequence[Verdict]:
@@ -88,7 +94,11 @@ def scale(bench: Bench) -> Sequence[Verdict]:
 def plain(bench: Bench) -> Sequence[Verdict]:
     ours = median(bench.first_deploy("pulumi up, tenantry's program", 1000))
     typed = median(bench.first_deploy("pulumi up, typed program", 1000))
-    return [Verdict("typed program / tenantry's program", typed / ours, 1, at_least=True)]
+    guarded = median(bench.first_deploy("pulumi up, typed program with guards", 1000))
+    return [
+        Verdict("typed program / tenantry's program", typed / ours, 1, at_least=True),
+        Verdict("typed program with guards / tenantry's program", guarded / ours, 1, at_least=True),
+    ]
 
 
 def crds(bench: Bench) -> Sequence[Verdict]:
@@ -156,6 +166,11 @@ def check(bench: Bench) -> Sequence[Verdict]:
     often = dataclasses.replace(bench, repeats=bench.repeats * 5)
     runs = often.series(
         "tenantry check, example fleet", lambda: measure([TENANTRY, "check"], rig.REPO)
+    )
+    one_model = "import pydantic, yaml; pydantic.create_model('Model', name=str)(name='')"
+    often.series(
+        "Python, PyYAML and one pydantic model",
+        lambda: measure([sys.executable, "-c", one_model], rig.REPO),
     )
     return [Verdict("tenantry check, seconds", median(runs), 0.6)]
 
