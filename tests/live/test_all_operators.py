@@ -46,7 +46,7 @@ def project(make_module_project, control_plane, upstream_cache):
     for name in SECRETS:
         project.write(f"stacks/tenants/{name}.yaml", TENANT.replace("NAME", name))
     project.init_stack("dev", secrets=SECRETS)
-    project.up("dev")
+    project.first_up = project.up("dev")
     return project
 
 
@@ -61,6 +61,18 @@ def test_both_tenants_have_all_six_and_no_secret_is_in_the_state(project, contro
     six = ("kubeless", "kanister", "argocd", "kargo", "flux", "clusterApi")
     assert uses >= {(tenant, operator) for tenant in SECRETS for operator in six}
     assert "s3cret" not in str(project.state("dev"))
+
+
+def test_crds_come_late_and_in_batches(project):
+    state = project.state("dev")
+    order = [resource["urn"].rpartition("$")[2].rpartition(":")[2] for resource in state]
+    crds = [r for r in state if r["type"].endswith("CustomResourceDefinition")]
+    assert order.index("red/tenantry-owners") < state.index(crds[0])
+    assert order.index("red/kanister-controller") < order.index("applicationsets.argoproj.io")
+    assert all("tenantry-crd-batches" in str(crd["resourceHooks"]) for crd in crds)
+    assert (
+        "tenantry-crd-batches" not in project.first_up.output
+    )  # As a failed hook's name would be.
 
 
 def test_every_custom_resource_passes_its_real_crd_strictly(control_plane, objects):

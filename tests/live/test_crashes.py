@@ -12,19 +12,12 @@ import time
 
 import pytest
 
-from tests.support.crashes import UP, assert_converged, wait_for
+from tests.support.crashes import ENDLESS, ENDLESS_PATH, UP, assert_converged, wait_for
 from tests.support.fleet import CLUSTERS, client_of, managed, put_data
 from tests.support.pulumi import kill
 
 VIEWERS = "/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings/tenantry-viewers"
 POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"
-# Pulumi waits for a value that never comes, so the deploy is certain to be unfinished.
-ENDLESS = {
-    "apiVersion": "v1",
-    "kind": "ConfigMap",
-    "metadata": {"name": "endless", "annotations": {"pulumi.com/waitFor": "jsonpath={.data.done}"}},
-}
-ENDLESS_PATH = "/api/v1/namespaces/shop/configmaps/endless"
 
 
 class Stack:
@@ -188,8 +181,7 @@ def test_the_next_deploy_converges_after_the_api_server_was_lost(stack, survives
     stack.cluster.start_api_server()
     output = "".join(process.communicate())
     assert process.returncode != 0, output
-    # Plain Pulumi shows the traceback of the program that it interrupts.
-    assert tool == "pulumi" or "Traceback" not in output
+    assert "Traceback" not in output
     stack.converges(tool)
     assert survives()
 

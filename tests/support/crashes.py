@@ -11,6 +11,13 @@ UP = {
     "pulumi": ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive", "--stack=dev"),
     "tenantry": ("tenantry", "up", "--yes", "--format=json"),
 }
+# Pulumi waits for a value that never comes, so the deploy is certain to be unfinished.
+ENDLESS = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"name": "endless", "annotations": {"pulumi.com/waitFor": "jsonpath={.data.done}"}},
+}
+ENDLESS_PATH = "/api/v1/namespaces/shop/configmaps/endless"
 _ADDED_ON_THE_WAY = ("pulumi.com/", "tenantry/stack", "kubernetes.io/metadata.name")
 
 

@@ -11,6 +11,7 @@ from pulumi.runtime.sync_await import _sync_await
 
 from tenantry.errors import TenantryError
 from tenantry.objects.model import Key, KubeObject
+from tenantry.resources.crd_batches import CrdBatches
 
 _LINES_SHOWN = 20
 
@@ -22,6 +23,7 @@ class Registry:
     objects: dict[Key, KubeObject] = field(default_factory=dict)
     crds: list[KubeObject] = field(default_factory=list)
     resources: dict[Key, pulumi.CustomResource] = field(default_factory=dict)
+    crd_batches: CrdBatches | None = None
     cluster_id: str | None = None
 
 

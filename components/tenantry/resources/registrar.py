@@ -14,9 +14,11 @@ from tenantry.objects.kinds import is_crd, is_custom, is_workload
 from tenantry.objects.model import PULUMI_NOTES, STACK, Body, Key, KubeObject, with_metadata
 from tenantry.objects.part import Part
 from tenantry.resources import urns
+from tenantry.resources.crd_batches import CrdBatches
 from tenantry.resources.engine import Registry, stack_stamp
 from tenantry.resources.protection import Protection
 from tenantry.resources.secrets import secret_data, with_secrets
+from tenantry.resources.turns import Turn, Turns, turn_of
 from tenantry.resources.wire import Options, Wire, can_skip_sdk, is_plain
 
 _WAIT_FOR_PODS = {
@@ -41,26 +43,21 @@ class Registrar:
     untried: Collection[Key] = ()
     """What a preview must not try against the API server."""
     wire: Wire = field(default_factory=Wire)
+    turns: Turns = field(default_factory=Turns)
 
     def register(self, parent_of: Callable[[KubeObject], pulumi.Resource]) -> None:
         resources = self.registry.resources
         earlier_crds = {defined_kind(crd.body): crd.key for crd in self.registry.crds}
-        self.registry.crds += (obj for obj in self.part.objects if is_crd(obj.key))
-        quick: dict[Key, pulumi.CustomResource] = {}
-        quick_done: asyncio.Future[Any] | None = None
+        self._announce([obj for obj in self.part.objects if is_crd(obj.key)])
         for obj in _smallest_crds_first(self.part.objects):
             keys = [*self.part.rendering.needs[obj.key], earlier_crds.get(obj.key[:2])]
-            needed = [resources[key] for key in dict.fromkeys(keys) if key and key in resources]
-            if is_crd(obj.key):
-                # Each step rewrites the whole state, and CRDs are most of it. So they wait for
-                # the small objects, without recording a dependency on each.
-                quick_done = quick_done or asyncio.gather(*(r.urn.future() for r in quick.values()))
+            needed = {key: resources[key] for key in keys if key and key in resources}
             self.registry.objects[obj.key] = obj
-            after = quick_done if is_crd(obj.key) else None
-            resources[obj.key] = self._resource(obj, parent_of(obj), needed, after)
-            is_next = all(key in quick or key not in self.part.keys for key in keys)
-            if quick_done is None and is_next and not _waits_for_pods(obj.key):
-                quick[obj.key] = resources[obj.key]
+            inputs, turn = self._inputs(obj), turn_of(obj)
+            resource = self._resource(obj, inputs, parent_of(obj), [*needed.values()], turn)
+            resources[obj.key] = resource
+            turn = Turn.UNKNOWN if _may_wait(obj.key, inputs, needed) else turn
+            self.turns.add(resource, turn, needed.values())
 
     def guard(self, name: str, parent: pulumi.Resource, keys: Iterable[Key], protect: bool) -> None:
         """Pulumi deletes dependents first, so while this is protected, all it depends on stays.
@@ -71,23 +68,39 @@ class Registrar:
         guard = pulumi.ComponentResource.__new__(pulumi.ComponentResource)
         options = Options(parent, depends_on=guarded, protect=protect or None)
         self.wire.component(guard, urns.GUARD, self.urn_prefix + name, options)
+        self.turns.add(guard, Turn.OBJECTS, guarded)
+
+    def _announce(self, crds: Sequence[KubeObject]) -> None:
+        self.registry.crds += crds
+        if not (crds and self.inventory):
+            return
+        if self.registry.crd_batches is None:
+            self.registry.crd_batches = CrdBatches(f"{self.urn_prefix}tenantry-crd-batches")
+        new = {self._name(crd): turn_of(crd) for crd in crds if not self.inventory.get(crd.key)}
+        for turn in set(new.values()):
+            self.registry.crd_batches.expect(name for name in new if new[name] == turn)
+
+    def _name(self, obj: KubeObject) -> str:
+        return self.urn_prefix + obj.key.qualified_name
 
     def _resource(
         self,
         obj: KubeObject,
+        inputs: Body,
         parent: pulumi.Resource,
         needed: list[pulumi.CustomResource],
-        after: asyncio.Future[Any] | None,
+        turn: Turn,
     ) -> pulumi.CustomResource:
-        name = self.urn_prefix + obj.key.qualified_name
+        name, fate, after = self._name(obj), self.protection.fate(obj), self.turns.start_of(turn)
         token = urns.type_token(obj.body["apiVersion"], obj.key.kind)
-        fate, inputs = self.protection.fate(obj), self._inputs(obj)
+        batches = self.registry.crd_batches
+        hooks = batches.hooks if batches and is_crd(obj.key) else None
         former: Sequence[pulumi.Output[str]] = ()
         if self.inventory:
             former = urns.former_urns(obj, name, self.root, self.root_type, self.inventory)
         is_secret = obj.key[:2] == ("", "Secret")
         if not (former or is_secret) and can_skip_sdk(parent) and is_plain(inputs):
-            plain = Options(parent, self.provider, needed, after, fate.protect, fate.retain)
+            plain = Options(parent, self.provider, needed, after, fate.protect, fate.retain, hooks)
             return self.wire.object(token, name, inputs, plain)
 
         depends_on: Any = pulumi.Output.from_input(_once(after, needed)) if after else needed
@@ -98,6 +111,7 @@ class Registrar:
             protect=fate.protect,
             retain_on_delete=fate.retain,
             aliases=former or None,
+            hooks=hooks,
         )
         if is_secret:
             # `kubectl apply` leaves a copy of the data in an annotation.
@@ -135,6 +149,15 @@ def _smallest_crds_first(objects: Sequence[KubeObject]) -> Iterator[KubeObject]:
 
 def _waits_for_pods(key: Key) -> bool:
     return is_workload(key) or key[:2] in _WAIT_FOR_PODS
+
+
+def _may_wait(key: Key, inputs: Body, needs: Iterable[Key]) -> bool:
+    """For pods, for a condition, or for a kind whose CRD some controller is yet to install."""
+    annotations = inputs["metadata"]["annotations"]
+    if is_custom(key) and not any(map(is_crd, needs)):
+        return True
+    is_awaited = _waits_for_pods(key) or "pulumi.com/waitFor" in annotations
+    return is_awaited and annotations.get("pulumi.com/skipAwait") != "true"
 
 
 async def _once(

@@ -9,6 +9,7 @@ This relies on the SDK's internals, so any release but the tested one gets the S
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from importlib import metadata
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +25,9 @@ from tenantry.objects.model import Body
 # Raise it with the pin in requirements.txt, once the tests pass on the new release.
 _SDK_IS_TESTED = metadata.version("pulumi").startswith("3.272.")
 
+# So that a namespace's guard does not queue behind every other namespace's objects.
+_COMPONENTS_LANE = ThreadPoolExecutor(32)
+
 T = TypeVar("T")
 Request = resource_pb2.RegisterResourceRequest
 
@@ -36,6 +40,7 @@ class Options(NamedTuple):
     """Waited for, but not recorded as a dependency."""
     protect: bool | None = None
     retain: bool | None = None
+    hooks: pulumi.ResourceHookBinding | None = None
 
 
 def is_plain(value: Any) -> bool:
@@ -167,6 +172,7 @@ async def _send(token: str, name: str, inputs: Body | None, options: Options) ->
         await options.after
     parent = await options.parent.urn.future() or ""
     dependencies = [await needed.urn.future() or "" for needed in options.depends_on]
+    hooks = await sdk._prepare_resource_hooks(options.hooks, name) if options.hooks else None
     provider = ""
     if options.provider:
         urn, identity = await options.provider.urn.future(), await options.provider.id.future()
@@ -185,6 +191,7 @@ async def _send(token: str, name: str, inputs: Body | None, options: Options) ->
             propertyDependencies={field: Request.PropertyDependencies() for field in inputs or ()},
             protect=options.protect,
             retainOnDelete=options.retain,
+            hooks=hooks,
             acceptSecrets=True,
             acceptResources=True,
             supportsPartialValues=True,
@@ -193,11 +200,13 @@ async def _send(token: str, name: str, inputs: Body | None, options: Options) ->
         request.object.update({k: v for k, v in (inputs or {}).items() if v is not None})
         return monitor.RegisterResource(request)
 
-    return await _call(register)
+    return await _call(register, _COMPONENTS_LANE if inputs is None else None)
 
 
-async def _call(request: Callable[[Any], T]) -> T:
+async def _call(request: Callable[[Any], T], lane: Executor | None = None) -> T:
     try:
-        return await asyncio.to_thread(request, settings.get_monitor())
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(lane, request, settings.get_monitor())
     except grpc.RpcError as error:
-        settings.handle_grpc_error(error)
+        # The engine has told the cause. Any other kind of error would add a traceback to it.
+        raise pulumi.RunError(str(settings.grpc_error_to_exception(error))) from None

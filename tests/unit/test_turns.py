@@ -1,0 +1,135 @@
+"""CRDs wait for smaller things and go in batches, but never wait for what may need them."""
+
+import asyncio
+import contextvars
+import threading
+from types import SimpleNamespace
+
+import pulumi
+import pulumi_kubernetes
+import pytest
+from pulumi.runtime.stack import wait_for_rpcs
+
+from tenantry import Cluster, ClusterSpec
+from tenantry.resources import crd_batches
+
+
+def crd(kind, description=""):
+    schema = {"openAPIV3Schema": {"type": "object", "description": description}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.lower()}s.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+def manifest(api_version, kind, name, annotations=None, **fields):
+    metadata = {"name": name, "annotations": annotations or {}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+class Engine(pulumi.runtime.Mocks):
+    """Answers for the object `slow` only once the large CRD has come."""
+
+    def __init__(self):
+        self.order = []
+        self._large_came = threading.Event()
+
+    def new_resource(self, args):
+        if args.name == "larges.example.com":
+            self._large_came.set()
+        if args.name == "shop/slow" and not self._large_came.wait(timeout=20):
+            raise RuntimeError("deadlock")
+        self.order.append("guard " + args.name if args.typ.endswith("Guard") else args.name)
+        return args.name, args.inputs
+
+    def call(self, args):
+        raise AssertionError(args.token)
+
+
+def deploy(*manifests):
+    crds = [crd("Large", "x" * 200_000), crd("Small")]
+    spec = {"addons": {"kinds": {"manifests": crds}}, "tenants": {"blog": {}}}
+    spec["tenants"]["shop"] = {"manifests": list(manifests)}
+    engine = Engine()
+
+    async def program():
+        pulumi.runtime.set_mocks(engine, preview=False)
+        provider = pulumi_kubernetes.Provider("files", render_yaml_to_directory="unused")
+        opts = pulumi.ResourceOptions(providers=[provider])
+        Cluster("dev", ClusterSpec.model_validate(spec), opts)
+        await asyncio.sleep(0)
+        await wait_for_rpcs()
+
+    contextvars.Context().run(asyncio.run, program())
+    return engine.order
+
+
+def test_small_crds_follow_the_objects_and_large_ones_follow_what_the_small_ones_allow():
+    order = deploy(manifest("example.com/v1", "Small", "mine"))
+    last = ["smalls.example.com", "shop/mine", "guard shop", "larges.example.com"]
+    assert order[order.index(last[0]) :] == [*last, "guard shared"]
+    assert "guard blog" in order
+
+
+POD = {"containers": [{"name": "web", "image": "web"}]}
+WAIT = {"pulumi.com/waitFor": "condition=Ready"}
+
+
+@pytest.mark.parametrize(
+    "slow",
+    [
+        manifest("batch/v1", "Job", "slow", spec={"template": {"spec": POD}}),
+        manifest("v1", "ConfigMap", "slow", WAIT),
+        manifest("example.com/v1", "Small", "slow", WAIT),
+        manifest("other.example/v1", "InstalledByAController", "slow"),
+    ],
+    ids=lambda body: body["kind"],
+)
+def test_no_crd_waits_for_an_object_that_may_be_waiting_for_it(slow):
+    assert "shop/slow" in deploy(slow)
+
+
+@pytest.fixture
+def batches_of(monkeypatch):
+    """Runs the names past that many workers, and gives the groups in which they got through."""
+    monkeypatch.setattr(pulumi, "ResourceHook", lambda *_: None)
+    monkeypatch.setattr(crd_batches, "SETTINGS", SimpleNamespace(parallel=3))
+    monkeypatch.setattr(crd_batches, "_PATIENCE_SECONDS", 0.05)
+
+    async def run(new, sent, workers):
+        batches, queue, log = crd_batches.CrdBatches("hook"), iter(sent), []
+        batches.expect(new)
+        give_up = batches._give_up
+        batches._give_up = lambda: (log.append("!"), give_up())
+
+        async def worker():
+            for name in queue:
+                log.append(name)
+                await batches.join(name)
+                log.append(" ")
+                await asyncio.sleep(0.001)
+
+        await asyncio.gather(*(worker() for _ in range(workers)))
+        return "".join(log).split()
+
+    return lambda new, sent, workers=3: asyncio.run(run(new, sent, workers))
+
+
+def test_a_batch_leaves_when_it_is_full_or_the_last(batches_of):
+    assert batches_of("abcdefg", "abcdefg") == ["abc", "def", "g"]
+
+
+def test_a_crd_that_exists_is_not_held(batches_of):
+    assert batches_of("", "abc") == ["a", "b", "c"]
+
+
+def test_busy_workers_or_a_target_cost_one_wait(batches_of):
+    assert batches_of("abcdef", "abcdef", workers=2) == ["ab!", "cd", "ef"]
+    assert batches_of("abcdef", "a") == ["a!"]
