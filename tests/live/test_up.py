@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import signal
+import time
 
 import pytest
 
-from tests.support.crashes import UP, assert_converged
-from tests.support.fleet import managed
+from tests.support.crashes import ENDLESS, ENDLESS_PATH, UP, assert_converged, wait_for
+from tests.support.fleet import client_of, managed, rendered
 from tests.support.postgres import postgres
 
 CLUSTERS = "dev: {context: dev}\nprod: {context: prod}\n"
@@ -72,6 +74,47 @@ def test_the_wrong_cluster_is_refused_and_the_state_is_kept(project, clusters):
     assert "Traceback" not in result.stderr
     assert sorted(resource["urn"] for resource in project.state("production")) == sorted(known)
     assert managed(clusters["dev"]) == {}
+
+
+def read_until(terminal, text):
+    shown, deadline = b"", time.monotonic() + 120
+    while text.encode() not in shown:
+        assert time.monotonic() < deadline, shown[-500:]
+        shown += os.read(terminal, 4096)
+
+
+def test_ctrl_c_saves_the_state_and_sigterm_lets_the_deploy_end(project, clusters):
+    def start():
+        screen, terminal = pty.openpty()
+        command = (*UP["tenantry"], "prod", "dev")
+        process = project.spawn(*command, stderr=terminal, env={"TERM": "xterm"})
+        os.close(terminal)
+        return process, screen
+
+    def finish(process, screen):
+        clusters = json.loads(process.communicate()[0])["clusters"]
+        os.close(screen)
+        return process.returncode, [cluster["status"] for cluster in clusters]
+
+    project.write("stacks/tenants/shop.yaml", json.dumps({"manifests": [ENDLESS]}))
+    project.write("stacks/tenants/blog.yaml", "")
+    client = client_of(clusters["prod"])
+    objects = len(rendered(project, "prod"))
+    process, screen = start()
+    read_until(screen, f"prod: {objects - 1} of {objects} objects")
+    os.killpg(process.pid, signal.SIGINT)
+    assert finish(process, screen) == (130, ["failed", "skipped"])
+    assert "blog" in {resource.get("id") for resource in project.state("production")}
+
+    # This run starts, so the last one left no lock.
+    clusters["prod"].kubectl("delete", "configmap", "endless", "--namespace=shop")
+    process, screen = start()
+    assert wait_for(process, lambda: client.get(ENDLESS_PATH))
+    process.terminate()
+    read_until(screen, "Stopping")
+    done = json.dumps({"data": {"done": "yes"}})
+    clusters["prod"].kubectl("patch", "configmap", "endless", "--namespace=shop", "--patch", done)
+    assert finish(process, screen) == (143, ["deployed", "skipped"])
 
 
 def test_of_two_runs_that_race_for_a_stack_in_postgresql_one_is_refused(make_project, clusters):

@@ -1,6 +1,7 @@
 """A throwaway Pulumi project, run by the real engine."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -54,6 +55,18 @@ class Result:
         return json.loads(self.stdout)
 
 
+@functools.cache
+def _remembered_pip():
+    """A pip.py that repeats what pip said, to save a second in each of some 200 runs.
+
+    The language host runs `python -m pip list` in the project's folder. The tests that act as a
+    new user have no such file, and ask pip itself.
+    """
+    command = [sys.executable, "-m", "pip", "list", "-v", "--format=json"]
+    env = os.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    return f"print({subprocess.check_output(command, env=env, text=True)!r})"
+
+
 def kill(process):
     """SIGKILL for its process group, and for the plugins, to which Pulumi gives their own."""
     plugins = []
@@ -79,6 +92,7 @@ class Project:
         self.stacks.mkdir(parents=True)
         shutil.copy(REPO / "Pulumi.yaml", self.root)
         self.write("__main__.py", program or (REPO / "__main__.py").read_text())
+        self.write("pip.py", _remembered_pip())
         # Pulumi.yaml may name a virtualenv, which current language hosts insist on.
         (self.root / ".venv").symlink_to(sys.prefix)
         self.kubeconfig = directory / "kubeconfig"
@@ -123,9 +137,9 @@ class Project:
         """Starts pulumi in its own process group, with all its output on `.stdout`."""
         return self._spawn(("pulumi", "--non-interactive", *args), env, stderr=subprocess.STDOUT)
 
-    def spawn(self, *command, env=None, stdin=subprocess.DEVNULL):
+    def spawn(self, *command, env=None, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE):
         """Starts any command in its own process group, with `.stdout` and `.stderr` apart."""
-        return self._spawn(command, env, subprocess.PIPE, stdin)
+        return self._spawn(command, env, stderr, stdin)
 
     def init_stack(self, name, config=None, secrets=None):
         """Values in `config` that are not strings are stored as JSON."""
