@@ -53,8 +53,8 @@ class Engine(pulumi.runtime.Mocks):
         raise AssertionError(args.token)
 
 
-def deploy(*manifests):
-    crds = [crd("Large", "x" * 200_000), crd("Small")]
+def deploy(*manifests, addon=()):
+    crds = [*addon, crd("Large", "x" * 200_000), crd("Small")]
     spec = {"addons": {"kinds": {"manifests": crds}}, "tenants": {"blog": {}}}
     spec["tenants"]["shop"] = {"manifests": list(manifests)}
     engine = Engine()
@@ -76,6 +76,16 @@ def test_small_crds_follow_the_objects_and_large_ones_follow_what_the_small_ones
     last = ["smalls.example.com", "shop/mine", "guard shop", "larges.example.com"]
     assert order[order.index(last[0]) :] == [*last, "guard shared"]
     assert "guard blog" in order
+
+
+def test_a_webhook_cannot_refuse_what_its_pods_wait_for():
+    hook = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook")
+    order = deploy(addon=[hook])
+    assert order[order.index("larges.example.com") :] == [
+        "larges.example.com",
+        "hook",
+        "guard shared",
+    ]
 
 
 POD = {"containers": [{"name": "web", "image": "web"}]}

@@ -48,7 +48,7 @@ class Recorder(MockMonitor):
 def deploy(name, spec, **options):
     async def program():
         monitor = Recorder()
-        pulumi.runtime.set_mocks(Echo(), preview=False, monitor=monitor)
+        pulumi.runtime.set_mocks(Echo(), "shops", "prod", preview=False, monitor=monitor)
         provider = pulumi_kubernetes.Provider("files", render_yaml_to_directory="unused")
         opts = pulumi.ResourceOptions(providers=[provider], **options)
         tenant = Tenant(name, TenantSpec.model_validate(spec), opts)
@@ -67,6 +67,7 @@ def test_requests_and_outputs_equal_the_sdks(spec, options):
     assert (direct_type, sdk_type) == (PlainObject, pulumi.CustomResource)
     assert direct == by_sdk
     assert len(direct) > 8
+    assert "urn:pulumi:prod::shops::" in str(direct)
     assert direct_output == sdk_output == "shop"
 
 

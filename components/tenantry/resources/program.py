@@ -3,6 +3,8 @@
 import gc
 import os
 import re
+import signal
+import threading
 from pathlib import Path
 
 import pulumi
@@ -21,6 +23,9 @@ def deploy_stack(stacks: str | os.PathLike[str] = "stacks") -> Cluster:
     """Deploys the cluster named as this stack, or by `tenantry:cluster`, and exports outputs."""
     # Nearly all that is built here lives to the end, so frequent collections find nothing.
     gc.set_threshold(100_000)
+    if threading.current_thread() is threading.main_thread():
+        # After a failed step the engine interrupts the program, which would print a traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     with without_traceback():
         fleet = Fleet(Path(stacks))
         name = setting("cluster") or pulumi.get_stack()

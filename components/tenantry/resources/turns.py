@@ -22,11 +22,15 @@ class Turn(IntEnum):
     OBJECTS = 0
     CRDS = 1
     LARGE_CRDS = 2
-    UNKNOWN = 3
+    WEBHOOKS = 3
+    """Last, as Helm has them: with no pods yet, one could refuse what its pods are waiting for."""
+    UNKNOWN = 4
     """No turn waits for such a resource, since it may itself be waiting for a later one."""
 
 
 def turn_of(obj: KubeObject) -> Turn:
+    if obj.key.kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        return Turn.WEBHOOKS
     if not is_crd(obj.key):
         return Turn.OBJECTS
     return Turn.LARGE_CRDS if len(repr(obj.body)) > _LARGE_CRD_CHARACTERS else Turn.CRDS

@@ -10,6 +10,7 @@ This relies on the SDK's internals, so any release but the tested one gets the S
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import copy_context
 from importlib import metadata
 from typing import Any, NamedTuple, TypeVar
 
@@ -206,7 +207,7 @@ async def _send(token: str, name: str, inputs: Body | None, options: Options) ->
 async def _call(request: Callable[[Any], T], lane: Executor | None = None) -> T:
     try:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(lane, request, settings.get_monitor())
+        return await loop.run_in_executor(lane, copy_context().run, request, settings.get_monitor())
     except grpc.RpcError as error:
         # The engine has told the cause. Any other kind of error would add a traceback to it.
         raise pulumi.RunError(str(settings.grpc_error_to_exception(error))) from None
