@@ -89,7 +89,9 @@ def test_a_killed_first_deploy_is_taken_back_though_the_files_changed(stack):
 
     # The state never knew this namespace, and it is guarded all the same.
     del stack.tenants["blog"]
-    assert "would delete it with its data" in stack.up("tenantry", "--prune", check=False)["error"]
+    failed = stack.up("tenantry", "--prune", check=False)
+    assert "would delete it with its data" in failed["error"]
+    assert {"Namespace blog", "ConfigMap endless"} <= names(failed["orphans"])
     assert managed(stack.cluster) == uids
 
     stack.tenants["blog"] = {}
@@ -97,6 +99,7 @@ def test_a_killed_first_deploy_is_taken_back_though_the_files_changed(stack):
     outcome = stack.up()
     assert names(outcome["orphans"]) == {"ConfigMap endless"}
     assert outcome["recovered"] == len(uids) - 1
+    assert outcome["counts"]["replaced"] == 1
     now = managed(stack.cluster)
     assert [key[2] for key in uids if now[key] != uids[key]] == ["tenantry-viewers"]
     assert stack.client.get(VIEWERS)["roleRef"]["name"] == "edit"
@@ -147,6 +150,25 @@ def test_a_mark_turned_from_delete_to_keep_outlives_a_kill(stack, survives):
     assert outcome["counts"]["kept"] == 5
     assert blog_survives()
     assert survives()
+    stack.tenants["blog"] = {}
+
+
+def test_a_keep_that_a_restored_state_lacks_is_honoured(stack, survives):
+    blog_survives = put_data(stack.cluster, "blog")
+    stack.tenants["blog"] = {"decommission": "delete"}
+    stack.up()
+    stack.project.pulumi("stack", "export", "--stack=dev", "--file=backup.json")
+    stack.tenants["blog"] = {"decommission": "keep"}
+    stack.up()
+    stack.project.pulumi("stack", "import", "--stack=dev", "--file=backup.json")
+    # As if the run had also ended before the mark reached this one.
+    policy = ("networkpolicy/tenantry-default-deny", "--namespace=blog")
+    stack.cluster.kubectl("annotate", *policy, "tenantry/decommission-")
+
+    del stack.tenants["blog"]
+    counts = stack.up()["counts"]
+    assert (counts["deleted"], counts["kept"]) == (0, 5)
+    assert blog_survives() and blog_is_closed(stack)
     stack.tenants["blog"] = {}
 
 

@@ -1,10 +1,20 @@
 """What `tenantry up` decides before, and between, the runs of Pulumi."""
 
 import threading
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from tenantry.errors import BadInput
+from tenantry.live.client import Resource
+from tenantry.live.inventory import LiveObject
+from tenantry.objects.model import Key
+from tenantry.rollout.deploy import Deployment, Outcome
+from tenantry.rollout.offline import Checked
+from tenantry.rollout.state import read_state
+from tenantry.rollout.strays import Stray, prunable
+from tenantry.rollout.survey import Survey
 from tenantry.rollout.waves import arrange, roll
 from tests.support.fleet_diff import tenantry, write_fleet
 
@@ -80,3 +90,56 @@ def test_a_fault_in_the_last_cluster_is_told_before_pulumi_is_needed(
     result = tenantry("up", "--stacks", write_fleet(tmp_path / "stacks", files), *args)
     assert (result.code, result.out) == (code, "")
     assert message in result.err
+
+
+def stray(group, kind, namespace, name):
+    resource = Resource(f"{group}/v1".lstrip("/"), kind, f"{kind.lower()}s", True, ())
+    return Stray(LiveObject(Key(group, kind, namespace, name), {"uid": name}), resource)
+
+
+@pytest.mark.parametrize(
+    ("group", "kind", "is_replaced"),
+    [
+        ("batch", "Job", True),
+        ("db.example", "Database", False),
+        ("", "PersistentVolumeClaim", False),
+    ],
+)
+def test_only_what_pulumi_would_replace_is_deleted_for_an_immutable_field(group, kind, is_replaced):
+    assert stray(group, kind, "shop", "a").would_be_replaced("field is immutable") == is_replaced
+    assert not stray(group, kind, "shop", "a").would_be_replaced("exceeded quota")
+
+
+def test_prune_spares_the_files_objects_and_an_orphaned_namespace():
+    listed, loose = (stray("", "ConfigMap", "shop", name) for name in ("listed", "loose"))
+    old = [stray("", "Namespace", "", "old"), stray("", "ConfigMap", "old", "inside")]
+    assert prunable([listed, loose, *old], {listed.live.key}) == [loose]
+
+
+def deployed(monkeypatch, engine, client=None, strays=(), signalled=False):
+    found = Survey(strays={each.live.key: each for each in strays})
+    monkeypatch.setattr("tenantry.rollout.deploy.connect", lambda *_: client)
+    monkeypatch.setattr("tenantry.rollout.deploy.survey", lambda *_: found)
+    monkeypatch.setattr("tenantry.rollout.deploy.read_state", lambda _: read_state("{}"))
+    outcome = Outcome("dev", 1, 0)
+    Deployment(Checked(None, {}), Path(), lambda: engine, outcome).run(True, lambda: signalled)
+    return outcome
+
+
+def test_after_a_signal_during_the_survey_pulumi_does_not_start(monkeypatch):
+    engine = mock.Mock()
+    assert deployed(monkeypatch, engine, signalled=True).error == "stopped by a signal"
+    engine.up.assert_not_called()
+
+
+def test_an_unforeseen_error_fails_only_its_cluster(monkeypatch):
+    outcome = deployed(monkeypatch, mock.Mock(**{"up.side_effect": OSError("disk full")}))
+    assert (outcome.status, outcome.error) == ("failed", "OSError: disk full")
+
+
+def test_an_orphan_that_cannot_be_pruned_stays_listed(monkeypatch):
+    first, second = (stray("", "ConfigMap", "shop", name) for name in "ab")
+    client = mock.Mock(**{"request.side_effect": [(403, {"message": "forbidden"}), (200, {})]})
+    outcome = deployed(monkeypatch, mock.Mock(), client, [first, second])
+    assert (outcome.status, outcome.orphans, outcome.pruned) == ("deployed", [first], [second])
+    assert outcome.tally.warnings == ["cannot delete ConfigMap shop/a: forbidden"]

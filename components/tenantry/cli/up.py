@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
 
     def deploy(name: str) -> bool:
         display.say(f"{name}: deploying")
-        deployments[name].run(args.prune)
+        deployments[name].run(args.prune, lambda: bool(signals))
         display.tell(deployments[name].outcome)
         return deployments[name].outcome.status == "deployed"
 
@@ -84,7 +84,9 @@ def run(args: argparse.Namespace) -> int:
     with _stopping_on_signals(stop) as signals, display.progress(outcomes):
         roll(waves, deploy, args.parallel, stop)
     print(display.as_json(outcomes) if args.format == "json" else display.as_text(outcomes))
-    return 128 + signals[0] if signals else int(stop.is_set())
+    if all(outcome.status == "deployed" for outcome in outcomes):
+        return 0
+    return 128 + signals[0] if signals else Refusal.exit_code
 
 
 def _confirm(
@@ -94,6 +96,7 @@ def _confirm(
     from tenantry.report.changes import ClusterResult
     from tenantry.report.fold import fold
     from tenantry.report.text import as_text
+    from tenantry.rollout.strays import prunable
 
     def plan(name: str) -> "ClusterResult":
         try:
@@ -106,9 +109,14 @@ def _confirm(
                 f"the state is out of date on {len(found.changed):,} of the objects, as after a "
                 "run that did not finish, so those are applied again"
             )
-        for key, stray in sorted(found.strays.items()) if args.prune else ():
-            if stray.is_disposable and key not in deployments[name].checked.marks:
-                result.warnings.append(f"{key} is an orphan, which --prune deletes")
+        if found.kept:
+            result.warnings.append(
+                f"the state has missed the mark `keep` on {len(found.kept):,} of the objects, so "
+                "those stay even where this plan deletes them"
+            )
+        doomed = prunable(found.strays.values(), deployments[name].checked.marks)
+        for key in sorted(stray.live.key for stray in doomed) if args.prune else ():
+            result.warnings.append(f"{key} is an orphan, which --prune deletes")
         return result
 
     with ThreadPoolExecutor(args.parallel) as pool:

@@ -3,19 +3,21 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from tenantry.errors import Refusal, TenantryError
-from tenantry.live.client import Client
+from tenantry.live.client import ApiError, Client
 from tenantry.live.connect import connect
 from tenantry.objects.model import Key
 from tenantry.rollout.engine import Engine, Tally
 from tenantry.rollout.offline import Checked
-from tenantry.rollout.state import State, read_state, with_objects_due
-from tenantry.rollout.survey import Stray, Survey, delete, survey
+from tenantry.rollout.state import State, caught_up, read_state
+from tenantry.rollout.strays import Stray, prunable
+from tenantry.rollout.survey import Survey, survey
 
-_IMMUTABLE = ("immutable", "cannot change", "may not change", "updates to statefulset spec")
+_SIGNALLED = "stopped by a signal"
 
 
 @dataclass
@@ -45,27 +47,35 @@ class Deployment:
         state = read_state(engine.export())
         return engine, client, state, survey(client, state, engine.stamp)
 
-    def run(self, prune: bool) -> None:
+    def run(self, prune: bool, signalled: Callable[[], bool]) -> None:
         started = time.monotonic()
         self.outcome.status = "running"
         try:
-            self._run(prune)
+            self._run(prune, signalled)
         except TenantryError as error:
             self.outcome.error = str(error)
+        except Exception as error:  # The other clusters' results must still be told.
+            self.outcome.error = _SIGNALLED if signalled() else f"{type(error).__name__}: {error}"
         self.outcome.seconds = time.monotonic() - started
         self.outcome.status = "failed" if self.outcome.error else "deployed"
 
-    def _run(self, prune: bool) -> None:
+    def _run(self, prune: bool, signalled: Callable[[], bool]) -> None:
         engine, client, state, found = self.look()
         strays = {key: stray for key, stray in found.strays.items() if not stray.is_retained}
         taken_back = strays.keys() & self.checked.marks.keys()
-        self.outcome.recovered = len({*found.changed, *found.gone, *taken_back})
-        if state.root_urn and (found.changed or found.has_pending_operations):
-            engine.edit_state(state.root_urn, lambda text: with_objects_due(text, found.changed))
+        self.outcome.recovered = len({*found.changed, *found.gone, *found.kept, *taken_back})
+        self.outcome.orphans = [strays[key] for key in sorted(strays.keys() - taken_back)]
+        if state.root_urn and (found.changed or found.kept or found.has_pending_operations):
+            edit = partial(caught_up, due=found.changed, kept=found.kept)
+            engine.edit_state(state.root_urn, edit)
 
         checkpoints = self._changes_a_mark(state)
         objects = max(len(state.objects), self.outcome.objects)
+        replaced = 0
         while True:
+            # A signal that came before Pulumi started has reached only this process.
+            if signalled():
+                raise Refusal(_SIGNALLED)
             tally = self.outcome.tally = Tally(self.outcome.tally.counts)
             del tally.counts["unchanged"]
             try:
@@ -74,13 +84,18 @@ class Deployment:
                 )
                 break
             except Refusal:
-                if not _replace_clashing(client, strays, tally):
+                if not (deleted := _delete_clashing(client, strays, tally)):
                     raise
+                replaced += deleted
+        tally.counts.update(created=-replaced, replaced=replaced)
 
         if strays:
             left = survey(client, read_state(engine.export()), engine.stamp).strays
             # One that is new since the first survey belongs to a run that started after this one.
-            self._settle(client, [left[key] for key in sorted(left) if key in strays], prune)
+            still = (left[key] for key in sorted(left) if key in strays)
+            self.outcome.orphans = [stray for stray in still if not stray.is_retained]
+            if prune and not signalled():
+                self._prune(client)
 
     def _changes_a_mark(self, state: State) -> bool:
         """Pulumi deletes by the marks in its state, so a change to one must never be lost.
@@ -93,29 +108,27 @@ class Deployment:
             for key, recorded in state.objects.items()
         )
 
-    def _settle(self, client: Client, strays: list[Stray], prune: bool) -> None:
-        # An orphaned namespace may be in use, so it keeps its policies for as long as it stays.
-        standing = {s.live.key.name for s in strays if s.live.key.kind == "Namespace"}
-        for stray in strays:
-            if prune and stray.is_disposable and stray.live.key.namespace not in standing:
-                delete(client, stray)
+    def _prune(self, client: Client) -> None:
+        for stray in prunable(self.outcome.orphans, self.checked.marks):
+            try:
+                stray.delete(client)
                 self.outcome.pruned.append(stray)
-            elif not stray.is_retained:
-                self.outcome.orphans.append(stray)
+            except ApiError as error:
+                self.outcome.tally.warnings.append(str(error))
+        pruned = {stray.live.key for stray in self.outcome.pruned}
+        self.outcome.orphans = [s for s in self.outcome.orphans if s.live.key not in pruned]
 
 
-def _replace_clashing(client: Client, strays: dict[Key, Stray], tally: Tally) -> bool:
+def _delete_clashing(client: Client, strays: dict[Key, Stray], tally: Tally) -> int:
     """Deletes what a lost run created and has since had an immutable field edited.
 
-    With its state, Pulumi would have replaced it. Every guard has passed, or no create had begun.
+    Every guard has passed, or no create had begun.
     """
     clashing = [
         key
         for key in tally.failed_creates
-        if key in strays
-        and strays[key].is_disposable
-        and any(phrase in tally.error_creating(key) for phrase in _IMMUTABLE)
+        if key in strays and strays[key].would_be_replaced(tally.error_creating(key))
     ]
     for key in clashing:
-        delete(client, strays.pop(key))
-    return bool(clashing)
+        strays.pop(key).delete(client)
+    return len(clashing)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tenantry.errors import visible
 from tenantry.rollout.deploy import Outcome
-from tenantry.rollout.survey import Stray
+from tenantry.rollout.strays import Stray
 
 _COUNTS = ("created", "updated", "replaced", "deleted", "kept", "unchanged")
 _SECONDS_BETWEEN_LINES = 10

@@ -24,6 +24,7 @@ class Version(NamedTuple):
 class Recorded(NamedTuple):
     version: Version
     mark: str | None
+    is_retained: bool
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def read_state(exported: str) -> State:
     for resource in deployment.get("resources") or ():
         if key := _key(resource):
             mark = resource["inputs"]["metadata"]["annotations"].get(DECOMMISSION)
-            objects[key] = Recorded(version_of(dig(resource, "outputs", "metadata") or {}), mark)
+            version = version_of(dig(resource, "outputs", "metadata") or {})
+            objects[key] = Recorded(version, mark, bool(resource.get("retainOnDelete")))
         elif resource["type"] == "pulumi:pulumi:Stack":
             root_urn = resource["urn"]
         elif resource["urn"].endswith("tenantry-cluster-id"):
@@ -57,14 +59,18 @@ def read_state(exported: str) -> State:
     return State(objects, cluster_ids, root_urn, bool(deployment.get("pending_operations")))
 
 
-def with_objects_due(exported: str, keys: Collection[Key]) -> str:
-    """A state from which the next `up` applies these objects, even if their files are unchanged.
+def caught_up(exported: str, due: Collection[Key], kept: Collection[Key]) -> str:
+    """A state from which the next `up` applies what is `due`, and deletes nothing that is `kept`.
 
-    A refresh is not enough: it overlooks added keys and list entries, such as a binding's subject.
+    A refresh is not enough: it overlooks added keys and list entries, such as a binding's subject,
+    and leaves a resource's options alone.
     """
     document = json.loads(exported)
     for resource in document["deployment"]["resources"]:
-        if _key(resource) in keys:
+        key = _key(resource)
+        if key in kept:
+            resource["retainOnDelete"] = True
+        if key in due:
             for inputs in (resource["inputs"], dig(resource, "outputs", "__inputs")):
                 (dig(inputs, "metadata", "annotations") or {}).pop(_ALWAYS_SET, None)
     return json.dumps(document)
