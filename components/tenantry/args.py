@@ -247,7 +247,8 @@ class NamespaceSpecDict(TypedDict, total=False):
     operators: Mapping[str, _OperatorSpec | Mapping[str, Any] | None] | None
     manifests: Input[_List[Input[Mapping[str, Any]]] | None]
     adopt: Input[bool | None]
-    decommission: Input[Literal["delete", "keep"] | None]
+    enforcement: Input[Literal["enforce", "audit"] | None]
+    decommission: Input[Literal["delete", "keep", "release"] | None]
 
 
 class SharedSpecDict(TypedDict, total=False):

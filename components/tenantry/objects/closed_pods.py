@@ -76,6 +76,12 @@ def own_pods_policy(namespace: str, controller: str) -> KubeObject:
     return network_policy(namespace, f"tenantry-{controller}-closed", pods, ingress=[rule])
 
 
+def is_own_pods_policy(obj: KubeObject) -> bool:
+    """Whether `own_pods_policy` built it."""
+    pods = dig(obj.body, "spec", "podSelector", "matchLabels") or {}
+    return bool(obj.operator) and pods.keys() == {CONTROLLER, CLOSED}
+
+
 def closed_off(objects: Sequence[KubeObject]) -> Iterator[KubeObject]:
     """Yields a tenant's objects, with none of tenantry's policies letting others to closed pods."""
     by_namespace = closed_pods(objects)

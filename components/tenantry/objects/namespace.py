@@ -4,7 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from tenantry.objects import rbac
 from tenantry.objects.allowances import limit_annotations, service_types
-from tenantry.objects.model import Body, KubeObject, compact, kube_object
+from tenantry.objects.model import (
+    AUDIT,
+    ENFORCE,
+    ENFORCEMENT,
+    Body,
+    KubeObject,
+    compact,
+    kube_object,
+)
 from tenantry.objects.network import DEFAULT_DENY, namespace_policies
 from tenantry.spec.access import Members
 from tenantry.spec.base import without_nulls
@@ -46,15 +54,19 @@ def namespace_object(
     name: str, settings: NamespaceSpec, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> KubeObject:
     """Builds the Namespace. `labels` and `annotations` are those that its operators ask for."""
-    pod_security = {
+    ours: dict[str, str] = {
         f"pod-security.kubernetes.io/{mode}": settings.pod_security
         for mode in ("enforce", "warn", "audit")
     }
+    if settings.enforcement == AUDIT:
+        # Left out, and not set to `privileged`, so that a level that someone else set stays.
+        del ours[ENFORCE]
+        ours[ENFORCEMENT] = AUDIT
     return kube_object(
         "v1",
         "Namespace",
         name,
-        labels={**settings.labels, **labels, **pod_security},
+        labels={**settings.labels, **labels, **ours},
         annotations={**settings.annotations, **annotations, **limit_annotations(settings)},
     )
 

@@ -6,6 +6,7 @@ from typing import cast
 
 from tenantry.errors import BadInput, Problem, SpecPath
 from tenantry.objects import model
+from tenantry.objects.audit import without_restrictions
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.closed_pods import closed_off
 from tenantry.objects.container_limits import beyond_quota, bounds_out_of_order, container_limits
@@ -120,7 +121,8 @@ class _TenantRenderer:
         pods = pods_by_namespace(contents)
         for namespace in self.namespaces:
             self._add_namespace(namespace, pods.get(namespace, []))
-        self.result.objects = list(closed_off([*self.result.objects, *contents]))
+        deployed = without_restrictions([*self.result.objects, *contents], self.result.warnings)
+        self.result.objects = list(closed_off(list(deployed)))
         return self.result
 
     def _require_home(self, need: str, path: SpecPath) -> None:
@@ -276,7 +278,7 @@ class _TenantRenderer:
         if (mark, own_mark) == ("delete", "keep"):
             message = f"cannot be kept, as the namespace {home} is marked for deletion; keep both"
             self.result.problems.append(Problem(f"{obj.key} {message}", origin))
-        mark = "keep" if obj.has_helms_keep else mark
+        mark = "keep" if obj.has_helms_keep or mark == "release" else mark
         # Deleting a namespace takes everything in it, so only what holds data needs that mark.
         marked = mark and not own_mark and (mark == "keep" or self.catalog.holds_data(obj.key))
         body = with_metadata(obj.body, labels, {DECOMMISSION: mark} if mark and marked else None)

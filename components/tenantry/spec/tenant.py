@@ -21,6 +21,8 @@ from tenantry.spec.sharing import Sharing
 from tenantry.text import did_you_mean
 
 Decommission = Literal["delete", "keep"]
+NamespaceDecommission = Literal["delete", "keep", "release"]
+Enforcement = Literal["enforce", "audit"]
 PodSecurity = Literal["restricted", "baseline", "privileged"]
 S = TypeVar("S", bound=Spec)
 
@@ -75,8 +77,15 @@ class NamespaceSpec(Spec):
         [], description="Its own objects. In files, also paths relative to stacks/."
     )
     adopt: bool = Field(False, description="Take over a namespace that already exists.")
-    decommission: Decommission | None = Field(
-        None, description="Allows removal: delete the namespace then, or keep it."
+    enforcement: Enforcement = Field(
+        "enforce",
+        description="With `audit`, members and labels apply, Pod Security and `limits` only warn, "
+        "and no quota, LimitRange or network policy is deployed.",
+    )
+    decommission: NamespaceDecommission | None = Field(
+        None,
+        description="Allows removal: `delete` the namespace then, `keep` it as it is, or `release` "
+        "it with its workloads and without tenantry's policies, quota, bindings and labels.",
     )
 
     @field_validator("quota")
