@@ -12,7 +12,14 @@ from tenantry.objects.model import masked
 from tenantry.operators.catalog import known_operators
 from tenantry.pipeline import load_cluster
 from tests.support import breaches
-from tests.support.breaches import CORPUS, FLUX_GROUPS, ONLY_IN_THE_FILES, own, workload
+from tests.support.breaches import (
+    CORPUS,
+    FLUX_GROUPS,
+    ONLY_IN_THE_FILES,
+    ROUTING_GROUPS,
+    own,
+    workload,
+)
 from tests.support.clusters import eventually
 from tests.support.tenants import RBAC, Api, binding, cluster_role, manifest, write_fleet
 
@@ -97,20 +104,24 @@ REQUESTS = [
 
 
 def open_crd(kind, group):
+    resource = plural(kind)
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": group,
         "scope": "Namespaced",
-        "names": {"kind": kind, "plural": plural(kind)},
+        "names": {"kind": kind, "plural": resource},
         "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
     }
-    name = f"{plural(kind)}.{group}"
-    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+    name = f"{resource}.{group}"
+    metadata = {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}
+    return manifest(
+        "apiextensions.k8s.io/v1", "CustomResourceDefinition", name, None, metadata, spec=spec
+    )
 
 
 def fleet_with(root, *bodies):
     """Every operator's shared half, and roles that let owners write the kinds of the corpus."""
-    groups = {*FLUX_GROUPS.values(), "infrastructure.cluster.x-k8s.io"}
+    groups = {*FLUX_GROUPS.values(), *ROUTING_GROUPS.values(), "infrastructure.cluster.x-k8s.io"}
     rules = [{"apiGroups": sorted(groups), "resources": ["*"], "verbs": ["create", "patch"]}]
     into_admin = {"labels": {f"{RBAC}/aggregate-to-admin": "true"}}
     roles = [
@@ -151,7 +162,7 @@ def api(control_plane, rendering):
     crds = {
         o.key.name: o.body for o in rendering.objects if o.key.kind == "CustomResourceDefinition"
     }
-    more = [open_crd(*each) for each in FLUX_GROUPS.items()]
+    more = [open_crd(*each) for each in (FLUX_GROUPS | ROUTING_GROUPS).items()]
     more.append(open_crd("KubeadmConfig", "bootstrap.cluster.x-k8s.io"))
     api.apply(*crds.values(), *(crd for crd in more if crd["metadata"]["name"] not in crds))
     control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=120s")

@@ -178,8 +178,26 @@ def test_a_service_and_a_network_policy_may_have_hundreds_of_entries(api):
 
 def test_a_route_may_have_hundreds_of_hosts_and_rules(api):
     spec = {"hostnames": EXACT, "rules": [{"backendRefs": [{"name": "web"}]}] * 1000}
-    route = manifest("gateway.networking.k8s.io/v1", "HTTPRoute", "web", "plain", spec=spec)
-    assert api.create(route, user="pam") == ""
+    route = manifest("gateway.networking.k8s.io/v1", "HTTPRoute", "web", "large", spec=spec)
+    assert api.create(route) == ""
+
+
+def test_an_older_route_keeps_its_hosts_and_gains_none(api):
+    def route(name, *hosts):
+        spec = {"hostnames": list(hosts)}
+        return manifest("gateway.networking.k8s.io/v1", "HTTPRoute", name, "plain", spec=spec)
+
+    def allow(hosts):
+        change = {"metadata": {"annotations": {"tenantry/hostnames": hosts}}}
+        assert api.send("PATCH", "/api/v1/namespaces/plain", change, dry=False) == ""
+        eventually(lambda: (api.create(route("probe", "a.example")) == "") == bool(hosts))
+
+    allow("a.example")
+    api.apply(older := route("older", "a.example"))
+    allow(None)
+    assert api.send("PATCH", api.path(older), {"spec": {"rules": [{}]}}, "pam") == ""
+    assert "b.example" in api.send("PATCH", api.path(older), route("older", "b.example"), "pam")
+    assert "(any host)" in api.send("PATCH", api.path(older), route("older"), "pam")
 
 
 # cert-manager
@@ -273,10 +291,8 @@ def strict(api):
 
 
 def test_the_solver_comes_and_goes_under_default_and_strict_settings(api, plain, strict):
-    bodies = [
-        body for each in (plain, strict) for body in (each.pod(), each.service(), each.route())
-    ]
-    for body in (*bodies, strict.ingress()):
+    bodies = [body for each in (plain, strict) for body in (each.pod(), each.service())]
+    for body in (*bodies, strict.ingress(), strict.route()):
         stored(api, body, CERT_MANAGER)
         assert api.send("DELETE", api.path(body), user=CERT_MANAGER, dry=False) == ""
     assert api.create(plain.service(type="ClusterIP"), user=CERT_MANAGER) == ""

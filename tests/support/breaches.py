@@ -18,6 +18,13 @@ FLUX_GROUPS = {
     **dict.fromkeys(("Bucket", "ExternalArtifact", "GitRepository"), _SOURCE),
     **dict.fromkeys(("HelmRepository", "OCIRepository"), _SOURCE),
 }
+_GATEWAY_API = "gateway.networking.k8s.io"
+GATEWAY_ROUTES = ("HTTPRoute", "GRPCRoute", "TLSRoute")
+ROUTING_GROUPS = {
+    **dict.fromkeys((*GATEWAY_ROUTES, "Gateway", "ListenerSet"), _GATEWAY_API),
+    "XListenerSet": "gateway.networking.x-k8s.io",
+    "Route": "route.openshift.io",
+}
 SHOP = {
     "owners": {"users": ["ann"]},
     "podSecurity": "baseline",
@@ -27,7 +34,7 @@ SHOP = {
         "storageClasses": ["fast"],
         "ingressClasses": ["public"],
         "priorityClasses": ["web"],
-        "hostnames": ["*.shop.example.com"],
+        "hostnames": ["*.shop.example.com", "*-shop.apps.example.com"],
         "externalIPs": ["192.0.2.0/28"],
         "nodeSelector": {"pool": "shop"},
     },
@@ -269,6 +276,49 @@ add(
     ingress("a.shop.example.com", "inner"),
     "ingress class is not",
     "ingressClasses",
+)
+
+
+def routing(kind, **spec):
+    return own(f"{ROUTING_GROUPS[kind]}/v1", kind, spec=spec)
+
+
+OWN_HOST, OTHER_HOST = "a.shop.example.com", "bank.example.com"
+ANOTHER = f"hostname is not allowed: {OTHER_HOST}", f'hostname "{OTHER_HOST}"'
+ANY = "hostname is not allowed: (any host)", "every tenant's hosts"
+SHARED, MESH = {"name": "public", "namespace": "gateways"}, {"kind": "Service", "name": "web"}
+for kind in GATEWAY_ROUTES:
+    add(f"a {kind} for its host", routing(kind, parentRefs=[SHARED], hostnames=[OWN_HOST]))
+    add(f"a {kind} for another", routing(kind, hostnames=[OWN_HOST, OTHER_HOST]), *ANOTHER)
+    add(f"a {kind} for any host", routing(kind, parentRefs=[MESH, SHARED], hostnames=[]), *ANY)
+add("a route with no parent", routing("HTTPRoute"), *ANY)
+add("a mesh's route", routing("HTTPRoute", parentRefs=[MESH]))
+add("default Gateways", routing("HTTPRoute", parentRefs=[MESH], useDefaultGateways="All"), *ANY)
+add("a route for its wildcard", routing("HTTPRoute", hostnames=["*.shop.example.com"]))
+WIDER = "hostname is not allowed: *.example.com", 'hostname "*.example.com"'
+add("a route for a wider wildcard", routing("HTTPRoute", hostnames=["*.example.com"]), *WIDER)
+for kind in ("Gateway", "ListenerSet", "XListenerSet"):
+    listeners = [{"protocol": "TCP"}, {"protocol": "HTTPS", "hostname": OWN_HOST}]
+    add(f"a {kind} for its host", routing(kind, listeners=listeners))
+    add(f"a {kind} for another", routing(kind, listeners=[{"hostname": OTHER_HOST}]), *ANOTHER)
+    open_to_all = routing(kind, listeners=[{"protocol": "HTTPS"}])
+    add(f"a {kind} for any host", open_to_all, *(() if kind == "Gateway" else ANY))
+add("a Route for its host", routing("Route", host=OWN_HOST, subdomain="bank"))
+add("a Route for another", routing("Route", host=OTHER_HOST), *ANOTHER)
+add("a Route for a subdomain", routing("Route", subdomain="bank"), *ANY)
+add("a Route for its wildcard", routing("Route", host=OWN_HOST, wildcardPolicy="Subdomain"))
+add(
+    "a Route for all beside its host",
+    routing("Route", host="a-shop.apps.example.com", wildcardPolicy="Subdomain"),
+    "hostname is not allowed: *.apps.example.com",
+    'hostname "*.apps.example.com"',
+)
+add("a Route as OpenShift names it", routing("Route", host="it-shop.apps.example.com"))
+add(
+    "a Route as OpenShift names another's",
+    routing("Route", host="it-workshop.apps.example.com"),
+    "hostname is not allowed: it-workshop",
+    'hostname "it-workshop',
 )
 
 # RBAC

@@ -1,5 +1,6 @@
 """Limits, as far as the files alone decide them."""
 
+import fnmatch
 import itertools
 import random
 
@@ -7,7 +8,6 @@ import pytest
 
 from tenantry.errors import BadInput
 from tenantry.objects.admission.policy import literal
-from tenantry.objects.allowances import covers
 from tenantry.objects.limits import Claim, hostname_clashes
 from tests.support.skeletons import completed
 from tests.support.tenants import manifest, rendered, write_fleet
@@ -109,6 +109,7 @@ def test_text_in_cel_has_no_surrogate_escapes():
     [
         ("hostnames", "a.example.com", "a.example.com", "b.example.com"),
         ("hostnames", "*.example.com", "*.a.b.example.com", "example.com"),
+        ("hostnames", "*-shop.apps.io", "*-my-shop.apps.io", "*-workshop.apps.io"),
         ("externalIPs", "192.0.2.0/24", "192.0.2.8/32", "2001:db8::/64"),
     ],
 )
@@ -123,12 +124,17 @@ def test_no_two_tenants_share_a_claim(render, refusal, key, one, other, apart):
 
 
 def test_clashes_agree_with_comparing_every_pair():
+    def covers(entry, host):
+        return fnmatch.fnmatchcase(host, entry)
+
     rng = random.Random(3)
     outcomes = set()
     for _ in range(500):
         claims = []
         for _ in range(4):
-            name = rng.choice(["", "*."]) + ".".join(rng.choices("ab", k=rng.randint(1, 3)))
+            name = rng.choice(["", "*.", "*-"]) + rng.choice(".-").join(
+                rng.choices("ab", k=rng.randint(1, 3))
+            )
             claims.append(Claim(name, rng.choice("xy"), ()))
         pairs = itertools.permutations(claims, 2)
         expected = any(a.tenant != b.tenant and covers(a.value, b.value) for a, b in pairs)

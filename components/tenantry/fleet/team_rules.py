@@ -20,6 +20,7 @@ from tenantry.fleet.teams import team_file_of
 from tenantry.fleet.validation import Validated
 from tenantry.objects.allowances import covers
 from tenantry.objects.catalog import Catalog
+from tenantry.objects.hosts import HOSTS_BY_KIND
 from tenantry.spec.internet import METADATA_SERVICES
 
 # Kubernetes, policy engines and clouds' controllers read these on a Namespace as an order.
@@ -158,13 +159,13 @@ class TeamRules:
 
     @cached_property
     def _addon_hosts(self) -> dict[str, str]:
-        """The add-on of each host that the platform's Ingresses serve."""
-        hosts = {}
+        """The add-on of each host that the platform's Ingresses and routes serve."""
+        hosts: dict[str, str] = {}
         for name, addon in self._addons.items():
             for kind, body in _bodies(addon):
-                rules = body.at(("spec", "rules")) if kind == "Ingress" else None
-                for host in filter(None, (r.child("host") for r in (rules.items if rules else ()))):
-                    hosts[str(host.value)] = name
+                for (_, known), hosts_of in HOSTS_BY_KIND.items():
+                    if kind == known:
+                        hosts |= {c.name: name for c in hosts_of(body.data()) if c.name}
         return hosts
 
 

@@ -47,6 +47,7 @@ SERVER_ALIAS = "nginx.ingress.kubernetes.io/server-alias"
 SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 SOLVER_PORT = 8089
 HOST_PATTERN = "^([*][.])?[-.a-z0-9]+$"
+_LONGEST_HOST = 253
 # These stand for a missing value in messages. No valid name can equal them.
 ANY_HOST = "(any host)"
 NO_CLASS = "(no class)"
@@ -98,8 +99,17 @@ def allows_image(registries: Sequence[str], image: str) -> bool:
 
 
 def covers(entry: str, host: str) -> bool:
-    """Whether an entry of `limits.hostnames` is this host, or `*.DOMAIN` with the host below it."""
-    return host == entry or (entry.startswith("*.") and host.endswith(entry[1:]))
+    """Whether an entry of `limits.hostnames` is this host, or a wildcard that it matches."""
+    return entry in entries_that_cover(host)
+
+
+def entries_that_cover(host: str) -> list[str]:
+    """Returns each entry of `limits.hostnames` that would allow a host or a wildcard.
+
+    Those are the name itself, and `*` before each of its endings that start with `.` or `-`.
+    """
+    name = host[-_LONGEST_HOST:]
+    return [*dict.fromkeys([host, *(f"*{name[i:]}" for i, c in enumerate(name) if c in ".-")])]
 
 
 def pull_policy(image: str, stated: str | None) -> str:

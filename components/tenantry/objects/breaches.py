@@ -1,13 +1,13 @@
 """Finds rendered objects that the admission policies would refuse, before a deploy starts."""
 
 import ipaddress
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tenantry.errors import Problem, SpecPath
 from tenantry.objects import allowances
-from tenantry.objects.kinds import dig, is_workload, pod_template
+from tenantry.objects.hosts import HOSTS_BY_KIND, HostClaim
+from tenantry.objects.kinds import dig, entries_at, is_workload, pod_template
 from tenantry.objects.model import Body, KubeObject
 from tenantry.spec.limits import Limits
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
@@ -47,6 +47,8 @@ def _breaches(
         yield from _service_breaches(body, settings)
     elif kind == ("networking.k8s.io", "Ingress"):
         yield from _ingress_breaches(body, limits)
+    if hosts_of := HOSTS_BY_KIND.get(kind):
+        yield from _host_breaches(hosts_of(body), limits)
     for path, claim in claims_in(obj):
         yield from _claim_breaches(claim, path, limits)
 
@@ -56,9 +58,11 @@ def claims_in(obj: KubeObject) -> Iterator[tuple[SpecPath, Any]]:
     if obj.key[:2] == ("", "PersistentVolumeClaim"):
         yield (), obj.body
     elif is_workload(obj.key):
-        yield from _entries(obj.body, "spec", "volumeClaimTemplates")
+        yield from entries_at(obj.body, "spec", "volumeClaimTemplates")
         below = ("ephemeral", "volumeClaimTemplate")
-        for path, volume in _entries(obj.body, *POD_TEMPLATE_PATHS[obj.key[:2]], "spec", "volumes"):
+        for path, volume in entries_at(
+            obj.body, *POD_TEMPLATE_PATHS[obj.key[:2]], "spec", "volumes"
+        ):
             if claim := dig(volume, *below):
                 yield (*path, *below), claim
 
@@ -76,8 +80,10 @@ def _image_breaches(pod: Body, limits: Limits) -> Iterator[Breach]:
     """Checks a pod's images and pull policies."""
     pulls = []
     for field in allowances.CONTAINER_LISTS:
-        pulls += [(path, entry, "image", "imagePullPolicy") for path, entry in _entries(pod, field)]
-    for path, volume in _entries(pod, "volumes"):
+        pulls += [
+            (path, entry, "image", "imagePullPolicy") for path, entry in entries_at(pod, field)
+        ]
+    for path, volume in entries_at(pod, "volumes"):
         if source := dig(volume, "image"):
             pulls.append(((*path, "image"), source, "reference", "pullPolicy"))
     for path, entry, image_field, policy_field in pulls:
@@ -128,29 +134,26 @@ def _service_breaches(body: Body, settings: NamespaceSpec) -> Iterator[Breach]:
     if kind not in types:
         yield ("spec", "type"), _not_allowed("type", kind, "serviceTypes", types)
     ranges = settings.limits.external_ips
-    for path, address in _entries(body, "spec", "externalIPs"):
+    for path, address in entries_at(body, "spec", "externalIPs"):
         if not any(_is_within(str(address), cidr) for cidr in ranges):
             yield path, _not_allowed("external IP", address, "externalIPs", ranges)
 
 
 def _ingress_breaches(body: Body, limits: Limits) -> Iterator[Breach]:
-    """Checks an Ingress's class and hosts."""
+    """Checks an Ingress's class."""
     allowed = limits.ingress_classes
     for path, name in _class_names(body, "ingressClassName", allowances.OLD_INGRESS_CLASS):
         if allowed is not None and name not in allowed:
             yield path, _not_allowed("ingress class", name, "ingressClasses", allowed)
-    hosts = [((*at, "host"), dig(rule, "host")) for at, rule in _entries(body, "spec", "rules")]
-    for at, tls in _entries(body, "spec", "tls"):
-        hosts += [((*at, *path), host) for path, host in _entries(tls, "hosts")] or [(at, None)]
-    if dig(body, "spec", "defaultBackend"):
-        hosts.append((("spec", "defaultBackend"), None))
-    aliases = ("metadata", "annotations", allowances.SERVER_ALIAS)
-    for alias in filter(None, map(str.strip, (dig(body, *aliases) or "").split(","))):
-        hosts.append((aliases, alias if re.match(allowances.HOST_PATTERN, alias) else None))
-    for path, host in hosts:
-        if not host:
-            yield path, "would answer for every tenant's hosts; use rules and tls that name a host"
-        elif not any(allowances.covers(entry, str(host)) for entry in limits.hostnames):
+
+
+def _host_breaches(claims: Iterable[HostClaim], limits: Limits) -> Iterator[Breach]:
+    """Checks the hosts that an object answers for."""
+    entries = set(limits.hostnames)
+    for path, host, remedy in claims:
+        if host is None:
+            yield path, f"would answer for every tenant's hosts; {remedy}"
+        elif entries.isdisjoint(allowances.entries_that_cover(host)):
             yield path, _not_allowed("hostname", host, "hostnames", limits.hostnames)
 
 
@@ -168,12 +171,6 @@ def _class_names(body: Any, field: str, annotation: str) -> Iterator[tuple[SpecP
     for path in (("spec", field), ("metadata", "annotations", annotation)):
         if (name := dig(body, *path)) is not None:
             yield path, name
-
-
-def _entries(data: Any, *path: str) -> list[tuple[SpecPath, Any]]:
-    """Returns each item of the list at `path`, with its own path."""
-    items = dig(data, *path)
-    return [((*path, i), item) for i, item in enumerate(items if isinstance(items, list) else ())]
 
 
 def _is_within(address: str, cidr: str) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tenantry.errors import SpecPath
 from tenantry.objects.model import Body, Key, KubeObject
 from tenantry.spec.built_in import KINDS
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
@@ -103,3 +104,9 @@ def dig(data: Any, *path: str) -> Any:
     for step in path:
         data = data.get(step) if isinstance(data, dict) else None
     return data
+
+
+def entries_at(data: Any, *path: str) -> list[tuple[SpecPath, Any]]:
+    """Returns each item of the list at `path`, with its own path."""
+    items = dig(data, *path)
+    return [((*path, i), item) for i, item in enumerate(items if isinstance(items, list) else ())]

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tenantry.errors import Problem, SpecPath
+from tenantry.objects.allowances import entries_that_cover
 from tenantry.objects.breaches import breaches
 from tenantry.objects.model import KubeObject
 from tenantry.objects.namespace import quota_of
@@ -68,9 +69,7 @@ def hostname_clashes(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
     for claim in claims:
         first.setdefault(claim.value, claim)
     for claim in claims:
-        parts = claim.value.split(".")
-        wildcards = (".".join(["*", *parts[start:]]) for start in range(1, len(parts)))
-        for name in dict.fromkeys([claim.value, *wildcards]):
+        for name in entries_that_cover(claim.value):
             if (other := first.get(name)) and other.tenant != claim.tenant:
                 yield claim, other
 

@@ -8,7 +8,9 @@ from tenantry.objects.operator import Crd
 def plural(kind: str) -> str:
     """Guesses a kind's resource name by English spelling, as `ingresses` for `Ingress`."""
     word = kind.lower()
-    return f"{word[:-1]}ies" if word.endswith("y") else word + ("es" if word[-1] == "s" else "s")
+    if word.endswith("y") and not word.endswith(("ay", "ey", "oy", "uy")):
+        return f"{word[:-1]}ies"
+    return word + ("es" if word[-1] == "s" else "s")
 
 
 def pinned_crds(

@@ -9,7 +9,7 @@ from tenantry.spec.base import Map, Spec
 from tenantry.spec.names import DNS_LABEL, Cidr, LabelKey, LabelValue, ObjectName
 from tenantry.spec.quantity import Quantity
 
-_HOSTNAME = re.compile(rf"(?:\*\.)?{DNS_LABEL}(?:\.{DNS_LABEL})*")
+_HOSTNAME = re.compile(rf"(?:\*[-.])?{DNS_LABEL}(?:\.{DNS_LABEL})*")
 _REGISTRY = re.compile(
     rf"(?:{DNS_LABEL}(?:\.{DNS_LABEL})*|\[[0-9a-f:]+\])(?::[0-9]{{1,5}})?(?:/[a-z0-9][-a-z0-9._]*)*"
 )
@@ -72,7 +72,8 @@ class Limits(Spec):
     )
     hostnames: list[Annotated[str, AfterValidator(_check_hostname)]] = Field(
         [],
-        description="The hosts that its Ingresses, and no other tenant's, may use. Default: none.",
+        description="The hosts that its Ingresses and routes, and no other tenant's, may use. "
+        "Default: none.",
     )
     service_types: list[ServiceType] | None = Field(
         None,

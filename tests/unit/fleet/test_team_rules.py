@@ -15,6 +15,10 @@ addons:
         kind: Ingress
         metadata: {name: grafana}
         spec: {rules: [{host: grafana.ops.example}]}
+      - apiVersion: gateway.networking.k8s.io/v1
+        kind: HTTPRoute
+        metadata: {name: alerts}
+        spec: {hostnames: [alerts.example]}
 """
 
 
@@ -43,6 +47,7 @@ def secret(name):
         ("sharing: {a: {addon: grafana, role: view, reason: Because}}", "a role outside"),
         ("sharing: {a: {secretStore: vault, reason: Because}}", "a source of secrets"),
         ("limits: {hostnames: ['*.ops.example']}", "a host of the add-on grafana"),
+        ("limits: {hostnames: [alerts.example]}", "a host of the add-on grafana"),
         ("limits: {externalIPs: [192.0.2.0/24]}", "any pod's traffic"),
         ("limits: {priorityClasses: [system-node-critical]}", "evict"),
         ("network: {egress: {a: {cidrs: [0.0.0.0/0], ports: [80]}}}", "the nodes' identity"),
