@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import tenantry
+from scripts import generate_keys
 from tenantry import args, kit
 from tenantry.cli.main import main
 from tests.support.docs import PAGES, blocks, copy_example, page_name
@@ -100,3 +101,16 @@ def test_python_examples_import_only_the_public_names(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [name for name in map(page_name, PAGES[1:]) if f"({name})" not in readme] == []
+
+
+def test_the_tables_of_keys_are_those_of_the_models():
+    pages = generate_keys.read_pages()
+    assert generate_keys.generated(pages) == pages, "run scripts/generate_keys.py"
+
+
+def test_a_stale_table_of_keys_is_written_anew():
+    page = Path("limits.md")
+    stale = "# Limits\n\n<!-- keys: Limits -->\n| `gone` | text | | |\n<!-- end -->\n\nMore.\n"
+    fresh = generate_keys.generated({page: stale})[page]
+    assert "gone" not in fresh and fresh.endswith("<!-- end -->\n\nMore.\n")
+    assert "| `storageClasses` | list | any |" in fresh

@@ -27,7 +27,7 @@ FILES = {
     "tier": "tiers/*.yaml",
     "operator": "operators/*.yaml",
 }
-_MODELS: dict[str, type[BaseModel]] = {
+MODELS: dict[str, type[BaseModel]] = {
     "base": BaseFile,
     "clusters": ClusterEntry,
     "cluster": ClusterFile,
@@ -57,7 +57,7 @@ def file_schema(kind: str | None, operators: Mapping[str, type[OperatorSpec]]) -
     """Returns the JSON Schema of one of FILES or, with no `kind`, of any of them."""
     operators = {name: each for name, each in operators.items() if not each._why_unusable}
     shared = {name: _shared_half(name, operator) for name, operator in operators.items()}
-    models = dict.fromkeys([*_MODELS.values(), *operators.values(), *shared.values()])
+    models = dict.fromkeys([*MODELS.values(), *operators.values(), *shared.values()])
     found, top = models_json_schema(
         [(model, "validation") for model in models],
         ref_template="#/definitions/{model}",
@@ -80,7 +80,7 @@ def file_schema(kind: str | None, operators: Mapping[str, type[OperatorSpec]]) -
         definitions[name] = _as_in_files(schema)
     definitions[_OPEN] = {"type": ["null", "string"], "pattern": _VARIABLE}
 
-    roots: dict[str, Schema] = {name: references[model] for name, model in _MODELS.items()}
+    roots: dict[str, Schema] = {name: references[model] for name, model in MODELS.items()}
     roots["clusters"] = {"type": "object", "additionalProperties": roots["clusters"]}
     choices = [roots[kind]] if kind else list(roots.values())
     title = f"tenantry: stacks/{FILES[kind] if kind else ''}"
