@@ -141,7 +141,7 @@ class Table:
 
 def _value(field: FieldInfo) -> str:
     """Says what a key takes."""
-    held = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    held: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
     return ", ".join(dict.fromkeys(_choices(TypeAdapter(held).json_schema()))) or "any"
 
 
