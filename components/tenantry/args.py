@@ -248,6 +248,8 @@ class NamespaceSpecDict(TypedDict, total=False):
     manifests: Input[_List[Input[Mapping[str, Any]]] | None]
     adopt: Input[bool | None]
     enforcement: Input[Literal["enforce", "audit"] | None]
+    accepted_breaks: Input[Mapping[str, Input[str | None]] | None]
+    acceptedBreaks: Input[Mapping[str, Input[str | None]] | None]
     decommission: Input[Literal["delete", "keep", "release"] | None]
 
 

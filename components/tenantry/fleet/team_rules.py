@@ -5,7 +5,6 @@ passes once the platform writes it too, beside `source` or in a later layer.
 """
 
 import ipaddress
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -21,6 +20,7 @@ from tenantry.fleet.validation import Validated
 from tenantry.objects.allowances import covers
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.hosts import HOSTS_BY_KIND
+from tenantry.objects.yaml_out import flow_line
 from tenantry.spec.internet import METADATA_SERVICES
 
 # Kubernetes, policy engines and clouds' controllers read these on a Namespace as an order.
@@ -35,7 +35,6 @@ _SHARING_KEYS = {
     "secretStore": "shares a source of secrets with other tenants",
 }
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]")
-_PLAIN = re.compile(r"\w[-\w./]*( [-\w./]+)*", re.ASCII)
 
 _Claim = tuple[SpecPath, Place, str]
 """The path of a value in its tenant, the team's line, and what the value does."""
@@ -71,7 +70,7 @@ class TeamRules:
                 value = {} if path[:-1] == ("namespaces",) else tenant.nearest(path)[0].data()
                 message = (
                     f"{what}, which a team's file may not; remove it, or have the platform add "
-                    f"`{_line(path, value)}` to tenants/{name}.yaml"
+                    f"`{flow_line(path, value)}` to tenants/{name}.yaml"
                 )
                 yield Problem(message, ("tenants", name, *path), place)
             yield from platform_manifests(name, tenant, self._catalog)
@@ -232,18 +231,3 @@ def _metadata_in(ranges: list[Node]) -> set[str]:
 def _if_teams(path: SpecPath, node: Node, what: str) -> Iterator[_Claim]:
     if team_file_of(node.place):
         yield path, node.place, what
-
-
-def _line(path: SpecPath, value: Any) -> str:
-    """Writes a value at a path as one line of YAML."""
-    for key in reversed(path):
-        value = {key: value}
-    return _flow(value)[1:-1]
-
-
-def _flow(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    return value if value and _PLAIN.fullmatch(value) else json.dumps(value)

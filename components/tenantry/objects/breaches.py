@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenantry.errors import Problem, SpecPath
 from tenantry.objects import allowances
@@ -14,8 +14,17 @@ from tenantry.spec.shapes import POD_TEMPLATE_PATHS
 from tenantry.spec.tenant import NamespaceSpec
 from tenantry.text import some
 
-# A path in an object, and what is wrong there.
-Breach = tuple[SpecPath, str]
+
+class Breach(NamedTuple):
+    """One place in an object that breaks a limit."""
+
+    path: SpecPath
+    message: str
+    """What is wrong, and the remedy, in words that can follow the object's name."""
+    limit: str
+    """The key under `limits`."""
+    value: str | None = None
+    """The value that the limit's list lacks, if more entries would help."""
 
 
 def breaches(
@@ -26,23 +35,23 @@ def breaches(
     `default_priorities` has the PriorityClass that the fleet makes the cluster's default, if any.
     A missing storage or ingress class is left to the API server, which knows the cluster's default.
     """
-    for path, message in _breaches(obj, settings, default_priorities):
+    for path, message, *_ in breaches_in(obj, settings, default_priorities):
         yield Problem(f"{obj.key} {message}", obj.origin if obj.operator else (*obj.origin, *path))
 
 
-def _breaches(
+def breaches_in(
     obj: KubeObject, settings: NamespaceSpec, default_priorities: Sequence[str]
 ) -> Iterator[Breach]:
-    """Applies the checks that fit the object's kind."""
+    """Applies the checks of `limits` that fit the object's kind."""
     kind, body, limits = obj.key[:2], obj.body, settings.limits
     if template := pod_template(obj.key, body):
         at = POD_TEMPLATE_PATHS[kind]
         if isinstance(pod := template.get("spec"), dict):
-            for path, message in (
-                *pod_breaches(pod, settings),
+            for breach in (
+                *_pod_breaches(pod, settings),
                 *_priority_breaches(pod, limits, default_priorities),
             ):
-                yield (*at, "spec", *path), message
+                yield breach._replace(path=(*at, "spec", *breach.path))
     elif kind == ("", "Service"):
         yield from _service_breaches(body, settings)
     elif kind == ("networking.k8s.io", "Ingress"):
@@ -67,11 +76,15 @@ def claims_in(obj: KubeObject) -> Iterator[tuple[SpecPath, Any]]:
                 yield (*path, *below), claim
 
 
-def pod_breaches(pod: Body, settings: NamespaceSpec) -> Iterator[Breach]:
+def pod_breaches(pod: Body, settings: NamespaceSpec) -> Iterator[tuple[SpecPath, str]]:
     """Finds where a pod's spec breaks the limits on images, pull policies and nodes.
 
     Each is a path in the spec, and words that can follow the pod's name.
     """
+    return ((breach.path, breach.message) for breach in _pod_breaches(pod, settings))
+
+
+def _pod_breaches(pod: Body, settings: NamespaceSpec) -> Iterator[Breach]:
     yield from _image_breaches(pod, settings.limits)
     yield from _node_breaches(pod, settings)
 
@@ -90,19 +103,18 @@ def _image_breaches(pod: Body, limits: Limits) -> Iterator[Breach]:
         image = str(dig(entry, image_field) or "")
         if limits.registries is not None and not allowances.allows_image(limits.registries, image):
             name = allowances.full_image_name(image)
-            yield (*path, image_field), _not_allowed("image", name, "registries", limits.registries)
+            yield _not_allowed((*path, image_field), "image", name, "registries", limits.registries)
         policy = allowances.pull_policy(image, dig(entry, policy_field))
         if (policies := limits.image_pull_policies) and policy not in policies:
-            yield path, _not_allowed("pull policy", policy, "imagePullPolicies", policies)
+            yield _not_allowed(path, "pull policy", policy, "imagePullPolicies", policies)
 
 
 def _priority_breaches(pod: Body, limits: Limits, defaults: Sequence[str]) -> Iterator[Breach]:
     """Checks that a pod names no priority class but a listed one, or the cluster's default."""
     allowed = limits.priority_classes
     if (name := pod.get("priorityClassName")) and name not in (*allowed, *defaults):
-        yield (
-            ("priorityClassName",),
-            _not_allowed("priority class", name, "priorityClasses", allowed),
+        yield _not_allowed(
+            ("priorityClassName",), "priority class", name, "priorityClasses", allowed
         )
 
 
@@ -115,9 +127,10 @@ def _node_breaches(pod: Body, settings: NamespaceSpec) -> Iterator[Breach]:
         may_be_added = pod.get("runtimeClassName") or f"{key}={value}" in added.split(",")
         if found != value and not (found is None and may_be_added):
             remedy = f'add nodeSelector: {{{key}: "{value}"}}'
-            yield (), f"lacks what limits.nodeSelector demands; {remedy}"
+            yield Breach((), f"lacks what limits.nodeSelector demands; {remedy}", "nodeSelector")
     if limits.node_selector and pod.get("nodeName"):
-        yield ("nodeName",), "names a node, which limits.nodeSelector rules out; remove nodeName"
+        message = "names a node, which limits.nodeSelector rules out; remove nodeName"
+        yield Breach(("nodeName",), message, "nodeSelector")
 
 
 def _claim_breaches(claim: Any, at: SpecPath, limits: Limits) -> Iterator[Breach]:
@@ -125,18 +138,18 @@ def _claim_breaches(claim: Any, at: SpecPath, limits: Limits) -> Iterator[Breach
     allowed = limits.storage_classes
     for path, name in _class_names(claim, "storageClassName", allowances.OLD_STORAGE_CLASS):
         if allowed is not None and name not in allowed:
-            yield (*at, *path), _not_allowed("storage class", name, "storageClasses", allowed)
+            yield _not_allowed((*at, *path), "storage class", name, "storageClasses", allowed)
 
 
 def _service_breaches(body: Body, settings: NamespaceSpec) -> Iterator[Breach]:
     """Checks a Service's type and external IPs."""
     kind, types = dig(body, "spec", "type") or "ClusterIP", allowances.service_types(settings)
     if kind not in types:
-        yield ("spec", "type"), _not_allowed("type", kind, "serviceTypes", types)
+        yield _not_allowed(("spec", "type"), "type", kind, "serviceTypes", types)
     ranges = settings.limits.external_ips
     for path, address in entries_at(body, "spec", "externalIPs"):
         if not any(_is_within(str(address), cidr) for cidr in ranges):
-            yield path, _not_allowed("external IP", address, "externalIPs", ranges)
+            yield _not_allowed(path, "external IP", address, "externalIPs", ranges)
 
 
 def _ingress_breaches(body: Body, limits: Limits) -> Iterator[Breach]:
@@ -144,7 +157,7 @@ def _ingress_breaches(body: Body, limits: Limits) -> Iterator[Breach]:
     allowed = limits.ingress_classes
     for path, name in _class_names(body, "ingressClassName", allowances.OLD_INGRESS_CLASS):
         if allowed is not None and name not in allowed:
-            yield path, _not_allowed("ingress class", name, "ingressClasses", allowed)
+            yield _not_allowed(path, "ingress class", name, "ingressClasses", allowed)
 
 
 def _host_breaches(claims: Iterable[HostClaim], limits: Limits) -> Iterator[Breach]:
@@ -152,18 +165,19 @@ def _host_breaches(claims: Iterable[HostClaim], limits: Limits) -> Iterator[Brea
     entries = set(limits.hostnames)
     for path, host, remedy in claims:
         if host is None:
-            yield path, f"would answer for every tenant's hosts; {remedy}"
+            yield Breach(path, f"would answer for every tenant's hosts; {remedy}", "hostnames")
         elif entries.isdisjoint(allowances.entries_that_cover(host)):
-            yield path, _not_allowed("hostname", host, "hostnames", limits.hostnames)
+            yield _not_allowed(path, "hostname", host, "hostnames", limits.hostnames)
 
 
-def _not_allowed(what: str, value: Any, key: str, allowed: Sequence[str]) -> str:
-    """Words the problem of a value that `limits.<key>` does not allow."""
+def _not_allowed(path: SpecPath, what: str, value: Any, key: str, allowed: Sequence[str]) -> Breach:
+    """Returns the breach of a value that `limits.<key>` does not allow."""
     shown = some(allowed, allowances.MOST_SHOWN)
-    return (
+    message = (
         f'has the {what} "{value}", but limits.{key} allows {shown or "none"}; '
         "change it, or add it there"
     )
+    return Breach(path, message, key, str(value))
 
 
 def _class_names(body: Any, field: str, annotation: str) -> Iterator[tuple[SpecPath, Any]]:

@@ -5,8 +5,9 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from tenantry.errors import Problem
+from tenantry.errors import Problem, SpecPath
 from tenantry.objects.kinds import dig, pod_template
+from tenantry.objects.lenient import text_map
 from tenantry.objects.model import Body, KubeObject
 from tenantry.spec.pod_settings import SIDES
 from tenantry.spec.quantity import amount, spelled
@@ -14,6 +15,9 @@ from tenantry.spec.quota import COMPUTE, tightest
 
 Amounts = dict[tuple[str, str], Fraction]
 """By side and resource, as in `("limits", "cpu")`."""
+
+DEFAULTS = {"requests": "defaultRequest", "limits": "default"}
+"""The field of a LimitRange's entry that has the defaults for each side."""
 
 # Kubernetes insists on a value for these in each container, once a quota counts them.
 _REQUIRED = ("cpu", "memory")
@@ -62,6 +66,17 @@ class Pods(NamedTuple):
         return bound is not None and self.total(key, default) > bound
 
 
+class RefusalCause(NamedTuple):
+    """Why a pod is refused over one resource."""
+
+    message: str
+    """The cause, and the remedy."""
+    setting: SpecPath = ()
+    """The namespace's setting that would admit the pod, if one would."""
+    needed: Fraction | None = None
+    """The value that the setting needs. None if any would do."""
+
+
 def pods_by_namespace(objects: Iterable[KubeObject]) -> dict[str, list[Pods]]:
     """Returns the pods of the workloads among the objects. A part of the wrong shape is skipped."""
     found: dict[str, list[Pods]] = {}
@@ -77,7 +92,7 @@ def pods_by_namespace(objects: Iterable[KubeObject]) -> dict[str, list[Pods]]:
                 alone = field == "initContainers" and dig(each, "restartPolicy") != "Always"
                 containers.append(Container(str(dig(each, "name")), own, alone))
         if containers:
-            pods = Pods(obj, containers, _amounts(pod), _lasting(obj))
+            pods = Pods(obj, containers, _amounts(pod), lasting_pods(obj))
             found.setdefault(obj.key.namespace, []).append(pods)
     return found
 
@@ -86,14 +101,13 @@ def _amounts(holder: Any) -> Amounts:
     """Reads the `resources` of a container or a pod."""
     amounts = {}
     for side in SIDES:
-        for resource in COMPUTE:
-            if (text := dig(holder, "resources", side, resource)) is not None:
-                with suppress(ValueError):
-                    amounts[side, resource] = amount(str(text))
+        for resource, text in text_map(holder, "resources", side).items():
+            with suppress(ValueError):
+                amounts[side, resource] = amount(text)
     return amounts
 
 
-def _lasting(workload: KubeObject) -> int:
+def lasting_pods(workload: KubeObject) -> int:
     """Returns how many of a workload's pods always run, at the least."""
     replicas = dig(workload.body, "spec", "replicas")
     if workload.key.kind in _REPLICATED and isinstance(replicas, int):
@@ -116,14 +130,14 @@ def refusals(limits: Body, quota: Mapping[str, str], pods: Sequence[Pods]) -> It
     for resource in COMPUTE if pods else ():
         admitted = []
         for each in pods:
-            if cause := next(_causes(limits, quota, each, resource), None):
-                message = f"the pods of {each.workload.key} will be refused: {cause}"
+            if cause := next(refusal_causes(limits, quota, each, resource), None):
+                message = f"the pods of {each.workload.key} will be refused: {cause.message}"
                 yield Problem(message, each.workload.origin)
             elif each.lasting:
                 admitted.append(each)
         for side in SIDES:
             key = (side, resource)
-            cap, default = quota_cap(quota, key), _default(limits, key) or Fraction()
+            cap, default = quota_cap(quota, key), container_default(limits, key) or Fraction()
             uses = [(each.lasting * each.usage(key, default), each.workload) for each in admitted]
             total = sum((use for use, _ in uses), Fraction())
             if cap is not None and total > amount(cap):
@@ -149,45 +163,54 @@ def _too_many(quota: Mapping[str, str], pods: Sequence[Pods]) -> Iterator[Proble
         yield Problem(message, controllers[-1].origin)
 
 
-def _causes(limits: Body, quota: Mapping[str, str], pods: Pods, resource: str) -> Iterator[str]:
+def refusal_causes(
+    limits: Body, quota: Mapping[str, str], pods: Pods, resource: str
+) -> Iterator[RefusalCause]:
     """Yields why even one of these pods is refused over a resource, each time with a remedy."""
     least, most = dig(limits, "min", resource), dig(limits, "max", resource)
     like = dig(limits, "defaultRequest", resource) or ""
-    defaults = {(side, resource): _default(limits, (side, resource)) for side in SIDES}
+    defaults = {(side, resource): container_default(limits, (side, resource)) for side in SIDES}
     for name, own, _ in pods.containers:
         values = {key: own.get(key, default) for key, default in defaults.items()}
         for key, value in values.items():
             field = f"resources.{'.'.join(key)}"
             if value is None:
                 if resource in _REQUIRED and quota_cap(quota, key) and not pods.own:
-                    yield f"the quota needs {field} in the container {name}; set it there"
+                    message = f"the quota needs {field} in the container {name}; set it there"
+                    yield RefusalCause(message, ("limitRange", DEFAULTS[key[0]], resource))
                 continue
             has = f"the container {name} has {field} {spelled(value, like)}"
             if least and value < amount(least):
-                yield f"{has}, below limitRange.min of {least}; raise it, or lower that"
+                message = f"{has}, below limitRange.min of {least}; raise it, or lower that"
+                yield RefusalCause(message, ("limitRange", "min", resource), value)
             if most and value > amount(most):
-                yield f"{has}, above limitRange.max of {most}; lower it, or raise that"
+                message = f"{has}, above limitRange.max of {most}; lower it, or raise that"
+                yield RefusalCause(message, ("limitRange", "max", resource), value)
         request, limit = values.values()
         if request is not None and limit is not None and request > limit:
             whose = "its" if ("limits", resource) in own else "the default"
-            yield (
+            message = (
                 f"the container {name} requests {spelled(request, like)} of {resource}, above "
                 f"{whose} limit of {spelled(limit, like)}; set its resources.limits.{resource} to "
                 "at least that request, within the quota"
             )
+            yield RefusalCause(message, ("limitRange", "default", resource), request)
     for key, default in defaults.items():
         entry, cap = ".".join(key), quota_cap(quota, key)
         usage = pods.usage(key, default or Fraction())
         if pods.outgrows_itself(key, default or Fraction()):
-            yield f"its containers' {entry} exceed the pod's own; set lower ones in each container"
+            yield RefusalCause(
+                f"its containers' {entry} exceed the pod's own; set lower ones in each container"
+            )
         if cap is not None and usage > amount(cap):
-            yield (
+            message = (
                 f"one pod takes {spelled(usage, like)} of {entry}, and the quota is {cap}; set "
                 "less in its containers' resources, or raise the quota"
             )
+            yield RefusalCause(message, ("quota", tightest(quota, entry) or entry), usage)
 
 
-def _default(limits: Body, key: tuple[str, str]) -> Fraction | None:
+def container_default(limits: Body, key: tuple[str, str]) -> Fraction | None:
     """Returns what a LimitRange's entry gives a container that has no value of its own."""
-    text = dig(limits, "default" if key[0] == "limits" else "defaultRequest", key[1])
+    text = dig(limits, DEFAULTS[key[0]], key[1])
     return amount(text) if text else None

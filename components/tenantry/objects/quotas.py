@@ -1,12 +1,30 @@
-"""Finds the entries of ResourceQuotas that would have no effect."""
+"""Works out what objects take of a ResourceQuota, and which of its entries have no effect."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 
 from tenantry.errors import Problem
 from tenantry.objects.kinds import dig, is_crd
 from tenantry.objects.model import KubeObject
 from tenantry.spec.quantity import amount
 from tenantry.spec.quota import Countable, check_custom_count, check_quota_key, tightest
+
+
+def object_usage(obj: KubeObject, plural: str) -> dict[str, Fraction]:
+    """Returns what an object takes of a quota, by entry. A pod's resources are left out."""
+    spec = obj.body.get("spec")
+    names = [f"count/{plural}.{obj.key.group}"] if obj.key.group else [plural, f"count/{plural}"]
+    usage = dict.fromkeys(names, Fraction(1))
+    if obj.key[:2] == ("", "Service") and dig(spec, "type") in ("NodePort", "LoadBalancer"):
+        has_ports = dig(spec, "allocateLoadBalancerNodePorts") is not False
+        usage["services.nodeports"] = Fraction(len(dig(spec, "ports") or ()) * has_ports)
+        usage["services.loadbalancers"] = Fraction(dig(spec, "type") == "LoadBalancer")
+    if obj.key[:2] == ("", "PersistentVolumeClaim"):
+        usage["requests.storage"] = amount(dig(spec, "resources", "requests", "storage") or "0")
+        if name := dig(spec, "storageClassName"):
+            prefix = f"{name}.storageclass.storage.k8s.io/"
+            usage |= {prefix + entry: usage[entry] for entry in (plural, "requests.storage")}
+    return usage
 
 
 def uncounted_entries(objects: Sequence[KubeObject]) -> Iterator[Problem]:

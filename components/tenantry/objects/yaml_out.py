@@ -1,5 +1,6 @@
 """Writes YAML that every reader takes the same way."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -7,12 +8,14 @@ from typing import Any
 
 import yaml
 
+from tenantry.errors import SpecPath
 from tenantry.text import has_ci_command
 
 # Readers of YAML 1.1 and 1.2 between them retype far more than PyYAML's writer knows.
 _RETYPED = re.compile(r"[-+._]*\d.*|[-+]?\.(inf|nan)|y|n|yes|no|on|off|true|false|null|=|<<", re.I)
 _PLAINLY_TEXT = re.compile(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTP])")
 _OTHER_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+_PLAIN = re.compile(r"(?!(null|Null|NULL)$)\w[-\w./]*( [-\w./]+)*", re.ASCII)
 _RESOLVER: Any = yaml.resolver.Resolver()
 _TEXT = "tag:yaml.org,2002:str"
 _MAP = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
@@ -28,6 +31,21 @@ def yaml_stream(documents: Iterable[Any], *, blocks: bool = True) -> str:
         _stream_events(documents, blocks), Dumper=yaml.CSafeDumper, allow_unicode=True, width=2**30
     )
     return text
+
+
+def flow_line(path: SpecPath, value: Any) -> str:
+    """Writes a value at a path as one line for a fleet's file, as in `quota: {pods: 200}`."""
+    for key in reversed(path):
+        value = {key: value}
+    return _flow(value)[1:-1]
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)
 
 
 def _stream_events(documents: Iterable[Any], blocks: bool) -> Iterator[yaml.Event]:

@@ -11,7 +11,7 @@ from tenantry.spec.base import REMOVED, Map, Spec, invalid
 from tenantry.spec.limits import Limits
 from tenantry.spec.manifest import Manifest
 from tenantry.spec.merge import Merger
-from tenantry.spec.names import LabelValue, Name, NamespaceName, OwnKey
+from tenantry.spec.names import LabelValue, Name, NamespaceName, OwnKey, Text
 from tenantry.spec.network import Network, Peer
 from tenantry.spec.operator import Operators
 from tenantry.spec.quantity import Quantity
@@ -38,6 +38,17 @@ def _check_container_resource(key: str) -> str:
     if key not in COMPUTE and "/" not in key and "hugepages-" not in key:
         raise ValueError(f"unknown resource; {did_you_mean(key, COMPUTE)}")
     return key
+
+
+def _check_break_name(name: str) -> str:
+    """Accepts what may be the name of a break, or a pattern for some."""
+    namespace, _, rest = name.partition("/")
+    if not (namespace and rest):
+        raise ValueError(
+            "is not the name of a break; copy one from `tenantry impact`, such as "
+            "shop/Deployment/web/podSecurity"
+        )
+    return name
 
 
 ComputeAmounts = dict[Annotated[str, AfterValidator(_check_container_resource)], Quantity | None]
@@ -81,6 +92,11 @@ class NamespaceSpec(Spec):
         "enforce",
         description="With `audit`, members and labels apply, Pod Security and `limits` only warn, "
         "and no quota, LimitRange or network policy is deployed.",
+    )
+    accepted_breaks: Map[Annotated[str, AfterValidator(_check_break_name)], Text] = Field(
+        {},
+        description="What may break when enforcement starts, by the name that `tenantry impact` "
+        "gives it, each with a reason.",
     )
     decommission: NamespaceDecommission | None = Field(
         None,

@@ -27,11 +27,12 @@ from tenantry.spec.ranges import addresses, subtract
 
 
 class Pod(NamedTuple):
-    """All that a NetworkPolicy can see of a pod that has no named ports."""
+    """All that a NetworkPolicy can see of a pod at one end of a connection."""
 
     namespace: str
     labels: Mapping[str, str]
     address: str = ""
+    """If it is not known, any range that may hold a pod's address counts as holding it."""
 
 
 class PeerRule(NamedTuple):
@@ -55,6 +56,15 @@ class PeerRule(NamedTuple):
     @property
     def peer_pods(self) -> Selector:
         return parse_selector(self.peer.get("podSelector"))
+
+    def opens(self, own: Pod, port: Ports) -> bool:
+        """Says whether it is for this pod of its namespace and this port, by number or by name."""
+        by_name = any(
+            (each.protocol, each.name) == (port.protocol, port.name)
+            for each in self.ports
+            if each.name
+        )
+        return selects(self.pods, own.labels) and (by_name or includes_ports(self.ports, port))
 
 
 class Prediction(NamedTuple):
@@ -80,15 +90,16 @@ class PodTraffic(Traffic):
         self._rules_by_label = cache(self._index_rules)
         self._isolating = cache(self._isolating_selectors)
 
-    def predict(self, source: Pod, target: Pod, port: int) -> Prediction:
-        """Says what becomes of a TCP connection."""
+    def predict(self, source: Pod, target: Pod, port: int | Ports) -> Prediction:
+        """Says what becomes of a connection. A number stands for that TCP port."""
+        port = Ports("TCP", port, port) if isinstance(port, int) else port
         blocked_by, allowed_by = [], []
         for direction, own, other in (("egress", source, target), ("ingress", target, source)):
             if self.is_isolated(own, direction):
                 rules = [
                     rule
                     for rule in self.rules_for(own.namespace, direction, other.namespace)
-                    if _allows(rule, own, other, port)
+                    if rule.opens(own, port) and self._is_peer(rule, other)
                 ]
                 if rules:
                     allowed_by.append(min(rules, key=lambda rule: rule.is_range))
@@ -111,6 +122,14 @@ class PodTraffic(Traffic):
             rule for key in (*self._labels[other].items(), None) for rule in index.get(key, ())
         )
         return [rule for rule in found if self.is_selected(other, rule.peer_namespaces)]
+
+    def _is_peer(self, rule: PeerRule, other: Pod) -> bool:
+        """Says whether a rule for a pod's namespace names that pod."""
+        if not rule.is_range:
+            return selects(rule.peer_pods, other.labels)
+        if not other.address:
+            return self.pod_addresses.may_be_in(*ip_block(rule.peer))
+        return not subtract(addresses(other.address, ()), addresses(*ip_block(rule.peer)))
 
     def _rules(self, namespace: str, direction: str) -> list[PeerRule]:
         """Returns all of a namespace's rules for one direction."""
@@ -137,14 +156,3 @@ class PodTraffic(Traffic):
     def _isolating_selectors(self, namespace: str, direction: str) -> set[Selector]:
         policies = self._policies.get(namespace, ())
         return {selected_pods(policy) for policy in policies if governs(policy, direction)}
-
-
-def _allows(rule: PeerRule, own: Pod, other: Pod, port: int) -> bool:
-    """Says whether a rule for the other pod's namespace allows these two pods this TCP port."""
-    if not (
-        selects(rule.pods, own.labels) and includes_ports(rule.ports, Ports("TCP", port, port))
-    ):
-        return False
-    if rule.is_range:
-        return not subtract(addresses(other.address, ()), addresses(*ip_block(rule.peer)))
-    return selects(rule.peer_pods, other.labels)

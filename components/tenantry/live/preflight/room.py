@@ -9,6 +9,7 @@ from tenantry.live.preflight.model import Preflight, Proposal, addresses
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Key, KubeObject
 from tenantry.objects.namespace import FOUNDATION
+from tenantry.objects.quotas import object_usage
 from tenantry.spec.quantity import amount
 from tenantry.spec.unknown import has_stand_in, is_stand_in
 
@@ -130,18 +131,4 @@ def _fit(objects: list[KubeObject], room: dict[str, Fraction], result: Preflight
 def _usage(obj: KubeObject, result: Preflight) -> dict[str, Fraction]:
     """What an object itself takes of a quota, by the names of the quota's entries."""
     resource = result.snapshot.client.resource_of(obj)
-    if resource is None:
-        return {}
-    plural, spec = resource.plural, obj.body.get("spec")
-    names = [f"count/{plural}.{obj.key.group}"] if obj.key.group else [plural, f"count/{plural}"]
-    usage = dict.fromkeys(names, Fraction(1))
-    if obj.key[:2] == _SERVICE and dig(spec, "type") in ("NodePort", "LoadBalancer"):
-        has_ports = dig(spec, "allocateLoadBalancerNodePorts") is not False
-        usage["services.nodeports"] = Fraction(len(dig(spec, "ports") or ()) * has_ports)
-        usage["services.loadbalancers"] = Fraction(dig(spec, "type") == "LoadBalancer")
-    if obj.key[:2] == ("", "PersistentVolumeClaim"):
-        usage["requests.storage"] = amount(dig(spec, "resources", "requests", "storage") or "0")
-        if name := dig(spec, "storageClassName"):
-            prefix = f"{name}.storageclass.storage.k8s.io/"
-            usage |= {prefix + entry: usage[entry] for entry in (plural, "requests.storage")}
-    return usage
+    return object_usage(obj, resource.plural) if resource else {}
