@@ -1,10 +1,12 @@
 """The risks in `tenantry diff` read roles, bindings and NetworkPolicies as Kubernetes does."""
 
 import copy
+import random
 
 import pytest
 
-from tenantry.objects.model import TENANT, key_of
+from tenantry.objects.model import TENANT, KubeObject, key_of
+from tenantry.objects.rules import Request, RuleSet, rules_in
 from tenantry.plan.limits import wider_limits
 from tenantry.plan.policies import lifted, weakenings
 from tenantry.plan.rights import new_rights
@@ -255,3 +257,23 @@ def test_any_shape_gives_risks_and_no_traceback(value):
                 found += [lifted(key_of(odd), odd) or "", *wider_limits(body, odd)]
                 assert all(isinstance(message, str) for message in found)
                 assert risks(odd, odd) == []
+
+
+def test_a_set_of_rules_allows_what_one_of_them_does():
+    rng = random.Random(3)
+    words = {
+        "verbs": ["get", "list", "*"],
+        "apiGroups": ["", "apps", "*"],
+        "resources": ["pods", "pods/log", "*/log", "*"],
+        "resourceNames": ["a", "b", ""],
+        "nonResourceURLs": ["/logs", "/logs/*", "/logs/a", "/lo**", "*"],
+    }
+    answers = set()
+    for _ in range(300):
+        listed = [{k: rng.sample(v, rng.randint(0, 2)) for k, v in words.items()} for _ in "ab"]
+        rules = list(rules_in(KubeObject(role(*listed))))
+        verb, group, resource, name, url = map(rng.choice, words.values())
+        for request in (Request(verb, group, resource, name=name), Request(verb, url=url)):
+            answers.add(expected := any(each.allows(request) for each in rules))
+            assert RuleSet(rules).allows(request) == expected, (listed, request)
+    assert answers == {True, False}

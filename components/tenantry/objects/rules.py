@@ -1,6 +1,7 @@
 """Matches API requests against the rules of a role, as Kubernetes' RBAC authorizer does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -67,6 +68,34 @@ class Rule(NamedTuple):
         if request.url:
             return self.has_url(request.url)
         return self.has_resource(request.group, request.resource) and self.has_name(request.name)
+
+
+class RuleSet:
+    """Many rules, indexed so that a request takes no search through them."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules = list(rules)
+
+    def allows(self, request: Request) -> bool:
+        """Says whether any of the rules allows a request, as `Rule.allows` would."""
+        verbs = (request.verb, "*")
+        if url := request.url:
+            urls = (url, *(f"{url[:end]}*" for end in range(len(url) + 1)))
+            return not self._listed.isdisjoint(product(verbs, urls))
+        subresource = request.resource.partition("/")[2]
+        resources = (request.resource, "*", *([f"*/{subresource}"] if subresource else ()))
+        wanted = product(verbs, (request.group, "*"), resources, (request.name, None))
+        return not self._listed.isdisjoint(wanted)
+
+    @cached_property
+    def _listed(self) -> set[tuple[str | None, ...]]:
+        """Each verb with its URL, or with its group, resource and name. None is any name."""
+        listed: set[tuple[str | None, ...]] = set()
+        for rule in self._rules:
+            urls = (f"{url.rstrip('*')}*" if url.endswith("*") else url for url in rule.urls)
+            listed.update(product(rule.verbs, urls))
+            listed.update(product(rule.verbs, rule.groups, rule.resources, rule.names or [None]))
+        return listed
 
 
 def rules_in(role: KubeObject) -> Iterator[Rule]:

@@ -1,7 +1,7 @@
 """Plans a change from the objects that the files give before and after it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import is_crd, is_custom, is_workload
@@ -23,10 +23,11 @@ def plan_cluster(old: Rendering | None, new: Rendering) -> ClusterPlan:
     """Gives each object that differs its step. `old` is None for a cluster that is new."""
     plan = ClusterPlan(new.spec.name, is_new=old is None)
     before = {obj.key: obj for obj in old.objects} if old else {}
+    namespaced = {key._replace(namespace=""): key for key in before if is_custom(key)}
     for obj in new.objects:
         key, earlier = obj.key, before.pop(obj.key, None)
         if earlier is None and obj.addon and is_custom(key):
-            earlier = _same_cluster_wide_object(key, before)
+            earlier = _same_cluster_wide_object(key, before, namespaced)
         if earlier is None:
             step = steps.created(key, obj.body)
         elif earlier.body is not obj.body and (changed := changed_fields(earlier.body, obj.body)):
@@ -51,15 +52,17 @@ def plan_dropped_cluster(name: str) -> ClusterPlan:
     return ClusterPlan(name, risks=[Risk(Danger.CLUSTER, message)])
 
 
-def _same_cluster_wide_object(key: Key, before: dict[Key, KubeObject]) -> KubeObject | None:
+def _same_cluster_wide_object(
+    key: Key, before: dict[Key, KubeObject], namespaced: Mapping[Key, Key]
+) -> KubeObject | None:
     """Takes from `before` the object that differs only in having, or lacking, a namespace.
 
     One of the two shows that the kind is cluster-wide, and the API server ignores the other's.
+    `namespaced` has the keys of `before`, each under the key that it would have with no namespace.
     """
     if key.namespace:
         return before.pop(key._replace(namespace=""), None)
-    found = next((old for old in before if old._replace(namespace="") == key), None)
-    return before.pop(found) if found else None
+    return before.pop(namespaced.get(key, key), None)
 
 
 def _removals(

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from tenantry.errors import SpecPath
@@ -118,12 +119,12 @@ def _pair_indexes(old: list[Any], new: list[Any]) -> dict[int, int]:
                 pairs[index] = waiting[found].popleft()
                 del free[pairs[index]]
     old_rest = [i for i, item in enumerate(old) if i not in pairs and not _name_of(item)]
-    new_rest = [i for i, item in free.items() if not _name_of(item)]
+    new_rest = deque(i for i, item in free.items() if not _name_of(item))
     if len(old_rest) == len(new_rest):
         pairs |= zip(old_rest, new_rest, strict=True)
     else:
         for index in old_rest:
-            for other in new_rest[:_LOOK_AHEAD]:
+            for other in list(islice(new_rest, _LOOK_AHEAD)):
                 if contains(new[other], old[index]):
                     pairs[index] = other
                     new_rest.remove(other)

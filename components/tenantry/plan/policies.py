@@ -1,27 +1,22 @@
 """Describes the changes after which a policy allows more, or may where that cannot be decided."""
 
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 from tenantry.checks.isolation import network
-from tenantry.checks.isolation.network import ANY_PORT, DIRECTIONS, POLICY, Ports
+from tenantry.checks.isolation.network import DIRECTIONS, POLICY
 from tenantry.objects.closed_pods import with_closed_pods
 from tenantry.objects.controllers import is_api_server_policy
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text_map, texts
-from tenantry.objects.model import ENFORCE, TENANT, Body, Key, KubeObject, masked
-from tenantry.objects.network import ALLOW, EGRESS_PREFIX, NAMESPACE_NAME, allow_policy
+from tenantry.objects.model import ENFORCE, Body, Key, KubeObject
+from tenantry.objects.network import ALLOW, EGRESS_PREFIX, allow_policy
 from tenantry.objects.selectors import includes
-from tenantry.spec.internet import is_internet
+from tenantry.plan.traffic import IsUsual, new_traffic
 from tenantry.spec.quantity import amount
-from tenantry.spec.ranges import addresses, cidrs_in, span_of, subtract
 from tenantry.spec.tenant import POD_SECURITY_LEVELS
-from tenantry.text import some
 
 _ADMISSION = "admissionregistration.k8s.io"
-_INTERNET = "the internet"
 
 
 def weakenings(key: Key, old: Body | None, new: Body) -> Iterator[str]:
@@ -30,7 +25,7 @@ def weakenings(key: Key, old: Body | None, new: Body) -> Iterator[str]:
     if kind == ("", "Namespace"):
         yield from _lower_pod_security(old, new)
     elif kind == POLICY:
-        yield from _looser_network_policy(old, new)
+        yield from looser_network_policy(old, new)
     elif old is not None and kind in _RESTRICTING_KINDS:
         yield from _RESTRICTING_KINDS[kind](old, new)
 
@@ -106,7 +101,9 @@ def _is_looser(new: str, old: str, sign: int) -> bool:
         return True
 
 
-def _looser_network_policy(old: Body | None, new: Body) -> Iterator[str]:
+def looser_network_policy(
+    old: Body | None, new: Body, is_usual: IsUsual | None = None
+) -> Iterator[str]:
     """Says what a NetworkPolicy stops restricting, and which traffic it newly allows."""
     before, after = KubeObject(old) if old else None, KubeObject(new)
     # The default deny closes every pod, so for which ones an entry holds can only change its reach.
@@ -125,86 +122,25 @@ def _looser_network_policy(old: Body | None, new: Body) -> Iterator[str]:
             before, senders = None, senders or ", from every pod"
         elif not is_entry and not (includes(pods, now) and includes(now, pods)):
             yield "applies to other pods"
-    for direction, way in zip(DIRECTIONS, ("from", "to"), strict=True):
-        for who, ports in _new_traffic(before, after, direction).items():
-            yield f"allows traffic {way} {who} on {', '.join(ports)}{senders}"
-
-
-def _new_traffic(old: KubeObject | None, new: KubeObject, direction: str) -> dict[str, list[str]]:
-    """Returns the ports that a policy newly opens in one direction, by peer, both in words."""
-    known = [(peer, ports) for _, peer, ports in network.peers_in(old, direction)] if old else []
-    if new.tenant and not (old and new.key.name == ALLOW):
+    known = [before] if before else []
+    if after.tenant and not (before and after.key.name == ALLOW):
         # A tenant's reach to its own pods and to DNS is worth reporting only when it is turned on.
-        usual = allow_policy(new.tenant, new.key.namespace)
-        known += [(peer, ports) for _, peer, ports in network.peers_in(usual, direction)]
-    opened: dict[str, list[str]] = {}
-    own = new.key.namespace
-    for _, peer, ports in network.peers_in(new, direction):
-        if (peer, ports) in known:
-            continue
-        wider = [each for other, each in known if network.includes_peer(other, peer, own)]
-        had = [port for each in wider for port in each]
-        if gained := [_show_ports(port) for port in ports if not network.includes_ports(had, port)]:
-            shown = ["every port"] if ports == ANY_PORT else gained
-            who = _no_longer_excepted(peer, ports, known) or _show_peer(peer)
-            opened.setdefault(who, []).extend(shown)
-    halves = [f"{_INTERNET} over {version}" for version in ("IPv4", "IPv6")]
-    if halves[0] in opened and opened[halves[0]] == opened.get(halves[1]):
-        del opened[halves[1]]
-        opened[_INTERNET] = opened.pop(halves[0])
-    return opened
-
-
-def _no_longer_excepted(
-    peer: Body, ports: Sequence[Ports], known: Sequence[tuple[Body, Sequence[Ports]]]
-) -> str | None:
-    """Words what an ipBlock gains over an earlier one of the same range that had its ports."""
-    cidr, excepted = network.ip_block(peer)
-    for other, had in known if cidr else ():
-        earlier = network.ip_block(other)
-        is_alike = earlier[0] == cidr and is_internet(*earlier) == is_internet(cidr, excepted)
-        if is_alike and all(network.includes_ports(had, port) for port in ports):
-            with suppress(ValueError):
-                return some([*cidrs_in(subtract(addresses(cidr, excepted), addresses(*earlier)))])
-    return None
-
-
-def _show_ports(ports: Ports) -> str:
-    """Words a port or a range of ports, as in `80/TCP` or `8000-8080/TCP`."""
-    span = str(ports.first) if ports.first == ports.last else f"{ports.first}-{ports.last}"
-    return f"{ports.name or span}/{ports.protocol}"
-
-
-def _show_peer(peer: Body) -> str:
-    """Words a NetworkPolicy's peer, as in `some pods of the tenant shop`."""
-    cidr, excepted = network.ip_block(peer)
-    if is_internet(cidr, excepted):
-        return f"{_INTERNET} over {span_of(cidr)[0]}"
-    if cidr:
-        return f"{cidr} (except {', '.join(excepted)})" if excepted else cidr
-    if not peer:
-        return "anywhere"
-    selector = peer.get("namespaceSelector")
-    if tenant := dig(selector, "matchLabels", TENANT):
-        where = f"the tenant {tenant}"
-    elif namespace := dig(selector, "matchLabels", NAMESPACE_NAME):
-        where = f"the namespace {namespace}"
-    elif selector:
-        where = f"namespaces that match {json.dumps(masked(selector))}"
-    else:
-        where = "its own namespace" if selector is None else "every namespace"
-    return f"some pods of {where}" if peer.get("podSelector") else where
+        known.append(allow_policy(after.tenant, after.key.namespace))
+    for direction, way in zip(DIRECTIONS, ("from", "to"), strict=True):
+        for who, ports in new_traffic(known, after, direction, is_usual).items():
+            yield f"allows traffic {way} {who} on {', '.join(ports)}{senders}"
 
 
 def _looser_admission_policy(old: Body, new: Body) -> Iterator[str]:
     """Says how a ValidatingAdmissionPolicy may admit more."""
-    kept = [each.get("expression") for each in maps(new, "spec", "validations")]
-    lost = [v for v in maps(old, "spec", "validations") if v.get("expression") not in kept]
+    kept = {repr(each.get("expression")) for each in maps(new, "spec", "validations")}
+    lost = [v for v in maps(old, "spec", "validations") if repr(v.get("expression")) not in kept]
     if lost:
         yield f"{len(lost)} of its checks changed or went, so it may admit more"
-    variables = maps(new, "spec", "variables")
-    if names := [v.get("name") for v in maps(old, "spec", "variables") if v not in variables]:
-        yield f"the variables {', '.join(map(str, names))} change, so it may admit more"
+    variables = {str(each.get("name")): each for each in maps(new, "spec", "variables")}
+    earlier = {str(each.get("name")): each for each in maps(old, "spec", "variables")}
+    if names := [name for name, each in earlier.items() if variables.get(name) != each]:
+        yield f"the variables {', '.join(names)} change, so it may admit more"
     yield from _narrowed_admission(old.get("spec"), new.get("spec"))
 
 

@@ -8,7 +8,7 @@ from tenantry.checks.isolation.authorizer import ANY_NAME, Grant
 from tenantry.objects.kinds import RBAC
 from tenantry.objects.lenient import maps, text, text_map
 from tenantry.objects.model import Body, Key, KubeObject
-from tenantry.objects.rules import Request, Rule, rules_in
+from tenantry.objects.rules import Request, Rule, RuleSet, rules_in
 from tenantry.objects.selectors import includes
 
 _AGGREGATE = f"{RBAC}/aggregate-to-"
@@ -51,11 +51,12 @@ def _show_subject(entry: Body, grant: Grant) -> str:
 
 def _new_rules(old: KubeObject | None, new: KubeObject) -> Iterator[str]:
     """Lists what a role's rules allow that its old ones did not, grouped by verbs."""
-    before = {rule[:5]: rule for rule in rules_in(old)} if old else {}
+    earlier = list(rules_in(old)) if old else []
+    before, had = {rule[:5] for rule in earlier}, RuleSet(earlier)
     gained: dict[str, dict[str, None]] = {}
     for rule in rules_in(new):
         for target, request in _requests_allowed_by(rule) if rule[:5] not in before else ():
-            if not any(had.allows(request) for had in before.values()):
+            if not had.allows(request):
                 gained.setdefault(target, {})[request.verb] = None
     by_verbs: dict[str, list[str]] = {}
     for target, verbs in gained.items():
@@ -86,5 +87,6 @@ def _new_aggregation(old: KubeObject | None, new: KubeObject) -> Iterator[str]:
             yield f"adds its rules to the built-in role {label.removeprefix(_AGGREGATE)}"
     before = authorizer.aggregation_selectors(old) if old else []
     after = authorizer.aggregation_selectors(new)
-    if not all(any(includes(had, now) for had in before) for now in after):
+    added = set(after).difference(before)
+    if not all(any(includes(had, now) for had in before) for now in added):
         yield "takes in the rules of more ClusterRoles"

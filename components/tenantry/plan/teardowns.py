@@ -150,18 +150,22 @@ def _of_addons(
         # A tenant can put an add-on's label on an object of its own, but not take its own off.
         if obj.addon and not obj.tenant and obj.addon not in running:
             by_addon[obj.addon].append(obj)
+    if not by_addon:
+        return
+    own_crds = defaultdict(list)
+    for obj in known:
+        if is_crd(obj.key):
+            own_crds[obj.addon].append(obj)
+    still_served = _kinds_served(obj for obj in staying if obj.addon in running)
+    served_in = defaultdict(list)
+    for copy in copies:
+        for crd in () if copy.operator.shared_controllers() else copy.operator.needed_crds():
+            served_in[crd.name].append(copy.site.namespace)
     for addon, parts in sorted(by_addon.items()):
-        crds = _kinds_served([*parts, *(o for o in known if is_crd(o.key) and o.addon == addon)])
-        crds -= _kinds_served(obj for obj in staying if obj.addon in running)
+        crds = _kinds_served([*parts, *own_crds[addon]]) - still_served
         if crds and any(is_workload(obj.key) for obj in parts):
             needed = [obj for obj in parts if not lets_people_in(obj)]
-            taken_over = {
-                (copy.site.namespace, crd.name)
-                for copy in copies
-                if not copy.operator.shared_controllers()
-                for crd in copy.operator.needed_crds()
-                if crd.name in crds
-            }
+            taken_over = {(namespace, name) for name in crds for namespace in served_in[name]}
             yield Teardown(f"the add-on {addon}", parts, needed, crds, taken_over=taken_over)
 
 

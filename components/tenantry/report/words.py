@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tenantry.plan.model import Action, Danger, FieldChange
@@ -11,6 +12,8 @@ from tenantry.text import count, some, visible
 
 MAX_NAMES = 6
 MAX_FIELDS = 40
+_CONTEXT = 2
+_MOST_ALIGNED = 1000
 
 DANGERS = {
     Danger.DATA_LOSS: "DATA LOSS",
@@ -115,7 +118,7 @@ def _field_lines(field: FieldChange) -> Iterator[str]:
         if all(text.endswith("\n") for text in texts if text):
             texts = [text.removesuffix("\n") for text in texts]
         before, after = (text.split("\n") if text else [] for text in texts)
-        for line in list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]:
+        for line in _patch(before, after):
             # An unchanged line has no sign, and the text must not be the first thing in it.
             margin = "      | " if line[0] == " " else f"{line[0]}       "
             yield "        ..." if line.startswith("@@") else margin + line[1:]
@@ -125,6 +128,25 @@ def _field_lines(field: FieldChange) -> Iterator[str]:
         yield f"      {path}: {_value(new)} (its value changes)"
     else:
         yield f"      {path}: {_value(old)} -> {_value(new)}"
+
+
+def _patch(before: list[str], after: list[str]) -> list[str]:
+    """The lines of a unified diff, without its heading.
+
+    difflib's work grows with the square of the text. So it gets only the part that differs, and
+    where that is long, the lines that go and those that come are listed with no context.
+    """
+    for _ in ("the start", "the end"):
+        pairs = enumerate(zip(before, after, strict=False))
+        equal = next((n for n, (a, b) in pairs if a != b), min(len(before), len(after)))
+        before, after = (lines[max(equal - _CONTEXT, 0) :][::-1] for lines in (before, after))
+    if len(before) + len(after) <= _MOST_ALIGNED:
+        return list(difflib.unified_diff(before, after, n=_CONTEXT, lineterm=""))[3:]
+    gone, come = Counter(before) - Counter(after), Counter(after) - Counter(before)
+    # Lines that have only changed places show in neither count.
+    if [line for line in before if line not in gone] == [ln for ln in after if ln not in come]:
+        before, after = [ln for ln in before if ln in gone], [ln for ln in after if ln in come]
+    return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
 
 
 def _value(text: str | None) -> str:

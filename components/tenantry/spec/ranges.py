@@ -28,18 +28,29 @@ def addresses(cidr: str, excepted: Iterable[str]) -> list[Span]:
     return subtract([span_of(cidr)], map(span_of, excepted))
 
 
+class SpanSet:
+    """Some spans, sorted once so that each question about them is a binary search."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._ordered = _outermost(spans)
+
+    def outside(self, spans: Iterable[Span]) -> list[Span]:
+        """Returns the parts of `spans` that lie in none of the set's."""
+        left = []
+        for span in spans:
+            family, first, last = span
+            for _, low, high in _overlapping(self._ordered, span):
+                if first < low:
+                    left.append((family, first, low - 1))
+                first = high + 1
+            if first <= last:
+                left.append((family, first, last))
+        return left
+
+
 def subtract(spans: list[Span], holes: Iterable[Span]) -> list[Span]:
     """Returns the parts of the spans that lie in none of the holes."""
-    ordered, left = _outermost(holes), []
-    for span in spans:
-        family, first, last = span
-        for _, low, high in _overlapping(ordered, span):
-            if first < low:
-                left.append((family, first, low - 1))
-            first = high + 1
-        if first <= last:
-            left.append((family, first, last))
-    return left
+    return SpanSet(holes).outside(spans)
 
 
 def overlaps(cidrs: Iterable[str], others: Iterable[Span]) -> list[str]:
