@@ -57,6 +57,7 @@ from tenantry.spec.app import ManifestsSpec as _ManifestsSpec
 from tenantry.spec.cluster import ClusterSpec as _ClusterSpec
 from tenantry.spec.cluster import ControllerSpec as _ControllerSpec
 from tenantry.spec.cluster import SharedSpec as _SharedSpec
+from tenantry.spec.hosting import Dns as _Dns
 from tenantry.spec.limits import Limits as _Limits
 from tenantry.spec.network import ApiServer as _ApiServer
 from tenantry.spec.network import EgressPeer as _EgressPeer
@@ -253,7 +254,30 @@ class NamespaceSpecDict(TypedDict, total=False):
     decommission: Input[Literal["delete", "keep", "release"] | None]
 
 
-class SharedSpecDict(TypedDict, total=False):
+class DnsDict(TypedDict, total=False):
+    """Where pods reach the cluster's DNS. A key that is left out has the distribution's value."""
+
+    namespace: Input[str | None]
+    pod_labels: Input[Mapping[str, Input[str | None]] | None]
+    podLabels: Input[Mapping[str, Input[str | None]] | None]
+    port: Input[int | None]
+    cidrs: Input[_List[Input[str]] | None]
+
+
+class HostingSpecDict(TypedDict, total=False):
+    """What a cluster runs on."""
+
+    distribution: Input[
+        Literal["eks", "eks-auto", "gke", "gke-autopilot", "aks", "openshift"] | None
+    ]
+    dns: _Dns | DnsDict | None
+    network_plugin: Input[Literal["calico", "cilium", "dataplane-v2", "other"] | None]
+    networkPlugin: Input[Literal["calico", "cilium", "dataplane-v2", "other"] | None]
+    pod_cidrs: Input[_List[Input[str]] | None]
+    podCidrs: Input[_List[Input[str]] | None]
+
+
+class SharedSpecDict(HostingSpecDict, total=False):
     """The shared half: what a cluster has once, for all of its tenants."""
 
     operators: Mapping[str, _SharedSettings | Mapping[str, Any] | None] | None
@@ -267,52 +291,6 @@ class TenantSpecDict(NamespaceSpecDict, total=False):
 
     namespaces: Mapping[str, _NamespaceSpec | NamespaceSpecDict | None] | None
     home: Input[str | None]
-
-
-class TargetDict(TypedDict, total=False):
-    """Which objects a patch changes: all that have these properties."""
-
-    kind: Required[Input[str]]
-    name: Input[str | None]
-    namespace: Input[str | None]
-    labels: Input[Mapping[str, Input[str | None]] | None]
-
-
-class PatchDict(TypedDict, total=False):
-    """A change to some of an add-on's or an operator's objects: a merge, or their removal."""
-
-    target: Required[_Target | TargetDict]
-    merge: Input[Mapping[str, Any] | None]
-    remove: Input[bool | None]
-
-
-class AddonSpecDict(TypedDict, total=False):
-    """An add-on: objects that the platform deploys and that belong to no tenant."""
-
-    manifests: Input[_List[Input[Mapping[str, Any]]] | None]
-    namespace: Input[str | None]
-    create_namespace: Input[bool | None]
-    createNamespace: Input[bool | None]
-    after: Input[_List[Input[str]] | None]
-    patches: Mapping[str, _Patch | PatchDict | None] | None
-    hooks: Input[Literal["apply", "skip"] | None]
-    adopt: Input[bool | None]
-    waivers: Input[Mapping[str, Input[str | None]] | None]
-
-
-class ClusterSpecDict(SharedSpecDict, total=False):
-    """One cluster with its shared half, tenants and add-ons. Its layers merge into this."""
-
-    name: Input[str | None]
-    context: Input[str | None]
-    kubeconfig: Input[str | SecretDict | None]
-    api_server: _ApiServer | ApiServerDict | None
-    apiServer: _ApiServer | ApiServerDict | None
-    pod_cidrs: Input[_List[Input[str]] | None]
-    podCidrs: Input[_List[Input[str]] | None]
-    tenants: Mapping[str, _TenantSpec | TenantSpecDict | None] | None
-    addons: Mapping[str, _AddonSpec | AddonSpecDict | None] | None
-    staff: _Subjects | SubjectsDict | None
 
 
 class AwsCredentialDict(TypedDict, total=False):
@@ -473,6 +451,50 @@ class ClusterApiSpecDict(TypedDict, total=False):
     templates: Mapping[str, _ClusterTemplate | ClusterTemplateDict | None] | None
     self_service: Input[bool | None]
     selfService: Input[bool | None]
+
+
+class TargetDict(TypedDict, total=False):
+    """Which objects a patch changes: all that have these properties."""
+
+    kind: Required[Input[str]]
+    name: Input[str | None]
+    namespace: Input[str | None]
+    labels: Input[Mapping[str, Input[str | None]] | None]
+
+
+class PatchDict(TypedDict, total=False):
+    """A change to some of an add-on's or an operator's objects: a merge, or their removal."""
+
+    target: Required[_Target | TargetDict]
+    merge: Input[Mapping[str, Any] | None]
+    remove: Input[bool | None]
+
+
+class AddonSpecDict(TypedDict, total=False):
+    """An add-on: objects that the platform deploys and that belong to no tenant."""
+
+    manifests: Input[_List[Input[Mapping[str, Any]]] | None]
+    namespace: Input[str | None]
+    create_namespace: Input[bool | None]
+    createNamespace: Input[bool | None]
+    after: Input[_List[Input[str]] | None]
+    patches: Mapping[str, _Patch | PatchDict | None] | None
+    hooks: Input[Literal["apply", "skip"] | None]
+    adopt: Input[bool | None]
+    waivers: Input[Mapping[str, Input[str | None]] | None]
+
+
+class ClusterSpecDict(SharedSpecDict, total=False):
+    """One cluster with its shared half, tenants and add-ons. Its layers merge into this."""
+
+    name: Input[str | None]
+    context: Input[str | None]
+    kubeconfig: Input[str | SecretDict | None]
+    api_server: _ApiServer | ApiServerDict | None
+    apiServer: _ApiServer | ApiServerDict | None
+    tenants: Mapping[str, _TenantSpec | TenantSpecDict | None] | None
+    addons: Mapping[str, _AddonSpec | AddonSpecDict | None] | None
+    staff: _Subjects | SubjectsDict | None
 
 
 class PartResourcesDict(TypedDict, total=False):
@@ -835,32 +857,22 @@ if TYPE_CHECKING:
 
         def __init__(self, **fields: Unpack[NamespaceSpecDict]) -> None: ...
 
+    class Subjects(_Subjects):
+        """A set of groups, users and ServiceAccounts. It is false if it names nobody."""
+
+        def __init__(self, **fields: Unpack[SubjectsDict]) -> None: ...
+
+    class Members(_Members, Subjects):
+        """The subjects who hold one role in a tenant: its owners, editors or viewers."""
+
+        def __init__(self, **fields: Unpack[MembersDict]) -> None: ...
+
     class SharedSpec(_SharedSpec):
         """The shared half: what a cluster has once, for all of its tenants."""
 
         platform_admins: Subjects = ...
 
         def __init__(self, **fields: Unpack[SharedSpecDict]) -> None: ...
-
-    class Subjects(_Subjects):
-        """A set of groups, users and ServiceAccounts. It is false if it names nobody."""
-
-        def __init__(self, **fields: Unpack[SubjectsDict]) -> None: ...
-
-    class ClusterSpec(_ClusterSpec, SharedSpec):
-        """One cluster with its shared half, tenants and add-ons. Its layers merge into this."""
-
-        platform_admins: Subjects = ...
-        api_server: ApiServer = ...
-        tenants: dict[str, TenantSpec] = ...
-        staff: Subjects = ...
-
-        def __init__(self, **fields: Unpack[ClusterSpecDict]) -> None: ...
-
-    class Members(_Members, Subjects):
-        """The subjects who hold one role in a tenant: its owners, editors or viewers."""
-
-        def __init__(self, **fields: Unpack[MembersDict]) -> None: ...
 
     class TenantSpec(_TenantSpec, NamespaceSpec):
         """A team. Its settings hold for each of its namespaces."""
@@ -876,6 +888,16 @@ if TYPE_CHECKING:
         """A tenant's workload clusters, built by the shared Cluster API."""
 
         def __init__(self, **fields: Unpack[ClusterApiSpecDict]) -> None: ...
+
+    class ClusterSpec(_ClusterSpec, SharedSpec):
+        """One cluster with its shared half, tenants and add-ons. Its layers merge into this."""
+
+        platform_admins: Subjects = ...
+        api_server: ApiServer = ...
+        tenants: dict[str, TenantSpec] = ...
+        staff: Subjects = ...
+
+        def __init__(self, **fields: Unpack[ClusterSpecDict]) -> None: ...
 
     class KanisterSpec(_KanisterSpec):
         """A tenant's Kanister, which backs up and restores the apps in each watched namespace."""
@@ -908,12 +930,12 @@ else:
     ControllerSpec = _ControllerSpec
     ManifestsSpec = _ManifestsSpec
     NamespaceSpec = _NamespaceSpec
-    SharedSpec = _SharedSpec
     Subjects = _Subjects
-    ClusterSpec = _ClusterSpec
     Members = _Members
+    SharedSpec = _SharedSpec
     TenantSpec = _TenantSpec
     ClusterApiSpec = _ClusterApiSpec
+    ClusterSpec = _ClusterSpec
     KanisterSpec = _KanisterSpec
     KargoSpec = _KargoSpec
     KubelessSpec = _KubelessSpec

@@ -6,6 +6,7 @@ from tenantry.checks.isolation.access import prove_access
 from tenantry.checks.isolation.authorizer import bound_role, grants_in, is_binding
 from tenantry.checks.isolation.cloud_identities import judge_cloud_identities
 from tenantry.checks.isolation.connections import Connections
+from tenantry.checks.isolation.dns import judge_dns
 from tenantry.checks.isolation.findings import Verdict
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.checks.isolation.manifests import judge_manifests
@@ -33,6 +34,7 @@ def judge(rendering: Rendering, own_files: Mapping[str, Node] | None = None) -> 
     ledger = Ledger(tenancy)
     prove_access(objects, tenancy, ledger, live=False)
     Connections(Traffic(objects, spec), tenancy, ledger).prove()
+    judge_dns(tenancy, ledger)
     judge_manifests(rendering, tenancy, ledger)
     judge_for_unused_operators(rendering, ledger)
     judge_secrets(rendering, ledger)
@@ -62,6 +64,7 @@ def judge_network(objects: Sequence[KubeObject], spec: ClusterSpec) -> Verdict:
     tenancy = Tenancy(spec, ())
     ledger = Ledger(tenancy)
     Connections(Traffic(objects, spec), tenancy, ledger).prove()
+    judge_dns(tenancy, ledger)
     return ledger.verdict()
 
 

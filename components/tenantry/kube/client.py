@@ -19,6 +19,7 @@ from tenantry.kube.pools import CONNECTIONS
 from tenantry.kube.transport import Transport
 from tenantry.objects.kinds import CRD, RBAC, Kind, dig
 from tenantry.objects.model import KubeObject
+from tenantry.spec.distributions import MIRROR_KINDS
 
 __all__ = ["CONNECTIONS", "ApiError", "ApiResource", "Client", "Json"]
 
@@ -165,13 +166,16 @@ class Client:
         return resource.path(obj.key.namespace, obj.key.name) if resource else ""
 
     def all_resources(self) -> list[ApiResource]:
-        """Every kind once, at its preferred version. An API that is down is in `undiscovered`."""
+        """Every kind once, at its preferred version. An API that is down is in `undiscovered`.
+
+        A kind that only shows another's objects again is left out, so that none is listed twice.
+        """
         found: dict[Kind, ApiResource] = {}
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             for kinds in pool.map(self._resources_if_up, itertools.chain(*self._versions.values())):
                 for resource in kinds.values():
                     found.setdefault(resource.group_kind, resource)
-        return [*found.values()]
+        return [resource for kind, resource in found.items() if kind not in MIRROR_KINDS]
 
     def _resources_if_up(self, api_version: str) -> dict[str, ApiResource]:
         """As `resources`, but a version that fails has no kinds, and is not asked again."""

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from tenantry.errors import Problem, Refusal
 from tenantry.kube.client import ApiError, Client
+from tenantry.kube.identity import identify
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.api_server import lacks_api_server, read_servers, with_api_server
+from tenantry.objects.cilium import CILIUM_POLICY, is_twin
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.internet import (
     internet_blocks,
@@ -49,7 +51,7 @@ def with_addresses(
     """
     selected = rendering.objects if selected is None else selected
     objects = publishing(rendering.objects, own_ranges(rendering.spec))
-    rendering = replace(rendering, objects=objects)
+    rendering = _without_idle_twins(replace(rendering, objects=objects), client)
     if lacks_api_server(rendering, selected):
         rendering = with_api_server(rendering, client)
     if not (policies := [obj for obj in selected if internet_blocks(obj)]):
@@ -60,6 +62,20 @@ def with_addresses(
     ranges = public(ranges) + ([] if is_platform else _published_ranges(client))
     _require_no_pods(without_ranges(policies, ranges), client)
     return replace(rendering, objects=without_ranges(rendering.objects, ranges))
+
+
+def _without_idle_twins(rendering: Rendering, client: Client) -> Rendering:
+    """Leaves Cilium's policies out on a sandbox that lacks their kind, and so runs no Cilium."""
+    twins = {obj.key for obj in rendering.objects if is_twin(obj)}
+    if not twins or client.find_resource(*CILIUM_POLICY) or not identify(client).is_sandbox:
+        return rendering
+    needs = {
+        key: tuple(each for each in needed if each not in twins)
+        for key, needed in rendering.needs.items()
+        if key not in twins
+    }
+    objects = [obj for obj in rendering.objects if obj.key not in twins]
+    return replace(rendering, objects=objects, needs=needs)
 
 
 def _service_ranges(client: Client) -> list[str]:

@@ -63,24 +63,38 @@ def read_servers(client: Client, port: int | None) -> list[ApiServer]:
 
     Network plugins differ in which of the two they match. `port` replaces the endpoints' own.
     """
+    with _asking_if_forbidden():
+        service = client.get(_SERVICE)
+    endpoints = read_endpoints(client, port)
+    # A sandbox runs no pods, and so publishes no endpoint for them.
+    if not endpoints and not identify(client).is_sandbox:
+        raise asking_for_the_key("the Service default/kubernetes has no endpoint")
+    own = sorted(set(_host_ranges(texts(service, "spec", "clusterIPs"))))
+    numbers = _ports((service or {}).get("spec")) if own else []
+    return [*endpoints, *(ApiServer(cidrs=own, port=number) for number in numbers)]
+
+
+@contextlib.contextmanager
+def _asking_if_forbidden() -> Iterator[None]:
     try:
-        service, slices = client.get(_SERVICE), client.list(_SLICES, _OF_THE_SERVICE)
+        yield
     except ApiError as error:
         if error.status != 403:
             raise
         raise asking_for_the_key(str(error)) from None
+
+
+def read_endpoints(client: Client, port: int | None) -> list[ApiServer]:
+    """Returns the endpoints of the Service default/kubernetes, by their port or else on `port`."""
+    with _asking_if_forbidden():
+        slices = client.list(_SLICES, _OF_THE_SERVICE)
     by_port: dict[int, set[str]] = {}
     for each in slices:
         # Also those that are not ready: a server that restarts must not drop out of the policies.
         found = [a for endpoint in maps(each, "endpoints") for a in texts(endpoint, "addresses")]
         for number in [port] if port else _ports(each):
             by_port.setdefault(number, set()).update(_host_ranges(found))
-    # A sandbox runs no pods, and so publishes no endpoint for them.
-    if not any(by_port.values()) and not identify(client).is_sandbox:
-        raise asking_for_the_key("the Service default/kubernetes has no endpoint")
-    own = set(_host_ranges(texts(service, "spec", "clusterIPs")))
-    ends = [*sorted(by_port.items()), *((n, own) for n in _ports((service or {}).get("spec")))]
-    return [ApiServer(cidrs=sorted(cidrs), port=number) for number, cidrs in ends if cidrs]
+    return [ApiServer(cidrs=sorted(ends), port=n) for n, ends in sorted(by_port.items()) if ends]
 
 
 def _ports(holder: Body | None) -> list[int]:

@@ -11,6 +11,7 @@ from tenantry.objects.admission import shared_policies
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.crds import Fetch, defined_kind
 from tenantry.objects.custom import CustomSchemas
+from tenantry.objects.hosting import reserved_by_distribution, with_exemptions
 from tenantry.objects.internet import own_ranges, swallowed, without_ranges
 from tenantry.objects.kinds import CLUSTER_SCOPED, Kind, dig, is_crd, is_workload
 from tenantry.objects.limits import limit_problems
@@ -97,7 +98,9 @@ def render_cluster(
     for operator in active:
         problems += operator.conflicts(copies)
         problems += operator.clashes(objects)
-    objects = keep_selections(objects, warnings)
+    distribution = spec.hosting().distribution
+    objects = [with_exemptions(obj, distribution) for obj in keep_selections(objects, warnings)]
+    problems += reserved_by_distribution(objects, distribution)
     warnings += swallowed(spec, objects)
     objects = without_ranges(objects, own_ranges(spec))
     if spec.decommission:

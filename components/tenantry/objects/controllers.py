@@ -11,6 +11,7 @@ from typing import Any
 from tenantry.objects import rbac
 from tenantry.objects.allowances import fitted
 from tenantry.objects.closed_pods import is_closed, own_pods_policy
+from tenantry.objects.hosting import without_fixed_users
 from tenantry.objects.kinds import dig, pod_template, with_pod_template
 from tenantry.objects.model import CONTROLLER, Body, Key, KubeObject, with_metadata
 from tenantry.objects.namespace import members_of
@@ -20,6 +21,7 @@ from tenantry.objects.operator_patches import Remarks
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_references import references, sources
 from tenantry.objects.tuning import tuned
+from tenantry.spec.hosting import Hosting
 from tenantry.spec.network import ApiServer
 from tenantry.spec.secret import Secret
 
@@ -54,7 +56,7 @@ def member_role(operator: str, role: str) -> str:
 
 
 def copy_objects(
-    operator: Operator, site: Site, api_server: ApiServer, remarks: Remarks
+    operator: Operator, site: Site, api_server: ApiServer, hosting: Hosting, remarks: Remarks
 ) -> Iterator[KubeObject]:
     """Yields the objects of an operator in one namespace, with what every operator needs.
 
@@ -62,6 +64,9 @@ def copy_objects(
     """
     name = slug(operator.operator)
     objects = [_within_limits(obj, site) for obj in operator.objects(site)]
+    # Before the patches, which may set a user where the platform has allowed one.
+    if hosting.distribution.assigns_users:
+        objects = list(map(without_fixed_users, objects))
     if isinstance(operator, PodOperator):
         objects = tuned(operator, site, objects, f"tenantry-{name}-env", remarks)
     config = {obj.key: obj for obj in objects if obj.key.kind in ("ConfigMap", "Secret")}

@@ -26,8 +26,10 @@ class TenantMemo:
     ) -> TenantRendering:
         """Returns what `render_tenant` would, from an earlier cluster if its inputs are equal."""
         variants = self._rendered.setdefault(name, deque(maxlen=_VARIANTS_KEPT))
+        hosting = cluster.hosting()
         for earlier, kinds, result in variants:
-            if earlier.tenants[name] is cluster.tenants[name] and kinds == cluster_scoped:
+            is_same = earlier.tenants[name] is cluster.tenants[name] and kinds == cluster_scoped
+            if is_same and earlier.hosting() == hosting:
                 if not result.copies:
                     return result
                 same_server = earlier.api_server == cluster.api_server

@@ -16,6 +16,7 @@ from tenantry.objects.model import (
 from tenantry.objects.network import DEFAULT_DENY, namespace_policies
 from tenantry.spec.access import Members
 from tenantry.spec.base import without_nulls
+from tenantry.spec.hosting import Hosting
 from tenantry.spec.tenant import NamespaceSpec
 
 FOUNDATION = "tenantry"
@@ -72,7 +73,7 @@ def namespace_object(
 
 
 def namespace_contents(
-    tenant: str, namespace: str, settings: NamespaceSpec, containers: Body
+    tenant: str, namespace: str, settings: NamespaceSpec, containers: Body, hosting: Hosting
 ) -> Iterator[KubeObject]:
     """Yields a namespace's ResourceQuota, LimitRange, NetworkPolicies and RoleBindings.
 
@@ -85,7 +86,7 @@ def namespace_contents(
     yield kube_object("v1", "LimitRange", FOUNDATION, namespace, spec=limits).but(
         origin=("limitRange",)
     )
-    yield from namespace_policies(tenant, namespace, settings.network)
+    yield from namespace_policies(tenant, namespace, settings.network, hosting)
     for role, members in members_of(settings).items():
         bound = members.role or BUILT_IN_ROLES[role]
         binding = rbac.bind(namespace, f"tenantry-{role}", bound, rbac.subjects(members))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tenantry.objects.allowances import SOLVER_LABEL, SOLVER_PORT
 from tenantry.objects.model import CONTROLLER, TENANT, Body, KubeObject, compact, kube_object
+from tenantry.spec.distributions import DNS_PORT
+from tenantry.spec.hosting import KUBEADM, Hosting
 from tenantry.spec.network import ApiServer, EgressPeer, Network, Peer
 from tenantry.spec.unknown import has_stand_in, is_stand_in
 
@@ -12,11 +14,6 @@ ALLOW = "tenantry-allow"
 EGRESS_PREFIX = "tenantry-egress-"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 SOLVER_PODS = {"matchLabels": {SOLVER_LABEL: "true"}}
-
-_DNS = {
-    "to": [{"namespaceSelector": {"matchLabels": {NAMESPACE_NAME: "kube-system"}}}],
-    "ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}],
-}
 
 
 def network_policy(
@@ -39,10 +36,12 @@ def network_policy(
     return kube_object("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
 
 
-def namespace_policies(tenant: str, namespace: str, network: Network) -> Iterator[KubeObject]:
+def namespace_policies(
+    tenant: str, namespace: str, network: Network, hosting: Hosting
+) -> Iterator[KubeObject]:
     """Yields a namespace's built-in policies, one for each entry of `network`, and the solver's."""
     yield network_policy(namespace, DEFAULT_DENY, {}, ingress=[], egress=[])
-    yield allow_policy(tenant, namespace, network.internal)
+    yield allow_policy(tenant, namespace, network.internal, hosting)
     for name, peer in network.ingress.items():
         rules = [peer_rule("from", peer)]
         policy = network_policy(namespace, f"tenantry-ingress-{name}", {}, ingress=rules)
@@ -59,12 +58,29 @@ def namespace_policies(tenant: str, namespace: str, network: Network) -> Iterato
         yield policy.but(origin=("network", "ingress"))
 
 
-def allow_policy(tenant: str, namespace: str, internal: bool = True) -> KubeObject:
+def allow_policy(
+    tenant: str, namespace: str, internal: bool = True, hosting: Hosting = KUBEADM
+) -> KubeObject:
     """Builds the policy that allows DNS and, if `internal`, all traffic among the tenant's pods."""
+    dns = _dns_rules(hosting)
     if not internal:
-        return network_policy(namespace, ALLOW, {}, egress=[_DNS])
+        return network_policy(namespace, ALLOW, {}, egress=dns)
     own = _pods_of(tenant)
-    return network_policy(namespace, ALLOW, {}, ingress=[{"from": own}], egress=[{"to": own}, _DNS])
+    return network_policy(namespace, ALLOW, {}, ingress=[{"from": own}], egress=[{"to": own}, *dns])
+
+
+def _dns_rules(hosting: Hosting) -> list[Body]:
+    """Builds the egress rules for the DNS pods, and for port 53 of DNS's other addresses."""
+
+    def both(port: int) -> list[Body]:
+        return [{"port": port, "protocol": protocol} for protocol in ("UDP", "TCP")]
+
+    pods = compact(
+        namespaceSelector={"matchLabels": {NAMESPACE_NAME: hosting.dns_namespace}},
+        podSelector=compact(matchLabels=dict(hosting.dns_pod_labels)),
+    )
+    ranges = block_rules(((cidr, []) for cidr in hosting.dns_cidrs), both(DNS_PORT))
+    return [{"to": [pods], "ports": both(hosting.dns_port)}, *ranges]
 
 
 def controller_policies(tenant: str, namespace: str, controller: str) -> Iterator[KubeObject]:

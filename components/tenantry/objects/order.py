@@ -4,6 +4,7 @@ import graphlib
 from collections.abc import Iterator, Sequence
 
 from tenantry.errors import BadInput, Problem
+from tenantry.objects.cilium import is_twin
 from tenantry.objects.crds import defined_kind
 from tenantry.objects.kinds import RBAC, Kind, dig, is_crd, is_custom, is_workload
 from tenantry.objects.model import Key, KubeObject, namespace_key
@@ -74,9 +75,10 @@ class _Dependencies:
             elif is_workload(key):
                 if obj.operator or obj.addon:
                     self.controllers.setdefault(owner, []).append(key)
-            elif _supports_pods(key):
+            elif _supports_pods(key) or is_twin(obj):
                 self.support.setdefault(owner, []).append(key)
         self.before_workloads = {need for o in objects if is_workload(o.key) for need in o.needs}
+        self.before_workloads |= {obj.key for obj in objects if is_twin(obj)}
         self.secret_makers = _secret_makers(objects)
 
     def needs(self, obj: KubeObject) -> Iterator[Key]:

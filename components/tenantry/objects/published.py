@@ -13,20 +13,23 @@ from typing import TypeVar
 from tenantry.errors import Problem, Refusal, format_path
 from tenantry.objects.admission.policy import GROUP
 from tenantry.objects.kinds import dig
-from tenantry.objects.model import Body, Key, KubeObject, namespace_key, with_metadata
+from tenantry.objects.model import Body, Key, KubeObject, compact, namespace_key, with_metadata
 from tenantry.objects.namespace import BUILT_IN_ROLES, members_of
 from tenantry.spec.access import Subjects
 from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.hosting import HostingSpec
 from tenantry.spec.published import (
     ANY_NAMESPACE,
     ANY_TENANT,
     Declarations,
     PlatformRules,
     Published,
+    PublishedHosting,
 )
 from tenantry.spec.sharing import Sharing
 from tenantry.spec.stacks import TeamStacks, team_stacks
 from tenantry.spec.tenant import NamespaceSpec
+from tenantry.spec.unknown import TEXT, has_stand_in
 
 P = TypeVar("P", bound=Published)
 
@@ -35,6 +38,7 @@ DECLARATIONS = "tenantry/declarations"
 TEAM_STACK = "tenantry/team-stack"
 """On a tenant's Namespace, names the team stack that the files gave it when it was deployed."""
 TEAM_STACKS = "tenantry/team-stacks"
+HOSTING = "tenantry/hosting"
 RULES_HOLDER = Key(GROUP, "ValidatingAdmissionPolicyBinding", "", "tenantry-namespaces")
 """The object with the rules. Every cluster has it, and every deployer may list it."""
 
@@ -56,6 +60,10 @@ def with_published(
             largest = max(spec._rules.locks, key=lambda lock: len(str(lock.value)), default=None)
             message = "the locks and ceilings are too large to publish in the cluster; have fewer"
             problems.append(Problem(f"{message}. The largest: {largest or 'ceilings'}"))
+    if keys := _hosting_keys(spec):
+        # A preview shows the whole annotation as unknown, if a part of it is.
+        unknown = {TEXT: True} if has_stand_in(keys) else {}
+        notes.setdefault(RULES_HOLDER, {})[HOSTING] = json.dumps(keys | unknown)
     if teams := team_stacks(spec):
         published = _encoded(TeamStacks(cluster=spec.name, tenants=teams))
         notes.setdefault(RULES_HOLDER, {})[TEAM_STACKS] = published
@@ -71,6 +79,23 @@ def with_published(
 def rules_on(holder: KubeObject | None) -> PlatformRules:
     """Reads the platform's rules from `RULES_HOLDER`. There are none if it is missing."""
     return _decoded(PlatformRules, holder, RULES) if holder else PlatformRules()
+
+
+def with_hosting_of(holder: KubeObject | None, spec: ClusterSpec) -> ClusterSpec:
+    """Gives a spec the platform's `distribution`, `dns` and the like, where it has none itself."""
+    if holder is None or HOSTING not in holder.annotations:
+        return spec
+    published, own = _decoded(PublishedHosting, holder, HOSTING), _hosting_keys(spec)
+    names = [name for name, info in HostingSpec.model_fields.items() if info.alias not in own]
+    return spec.model_copy(update={name: getattr(published, name) for name in names})
+
+
+def _hosting_keys(spec: ClusterSpec) -> Body:
+    """Returns the keys of `HostingSpec` that a spec sets, as the files spell them."""
+    keys = spec.model_dump(
+        include=set(HostingSpec.model_fields), by_alias=True, exclude_defaults=True, mode="json"
+    )
+    return compact(**keys)
 
 
 def with_readable_rules(body: Body) -> Body:

@@ -8,9 +8,11 @@ from tenantry.errors import BadInput, Problem, SpecPath
 from tenantry.objects import model
 from tenantry.objects.audit import without_restrictions
 from tenantry.objects.catalog import Catalog
+from tenantry.objects.cilium import cilium_policies
 from tenantry.objects.closed_pods import closed_off
 from tenantry.objects.container_limits import beyond_quota, bounds_out_of_order, container_limits
 from tenantry.objects.controllers import copy_objects
+from tenantry.objects.hosting import with_stated_requests
 from tenantry.objects.kinds import Kind
 from tenantry.objects.manifests import placed
 from tenantry.objects.model import DECOMMISSION, KubeObject, with_metadata
@@ -42,7 +44,8 @@ def render_tenant(
 ) -> TenantRendering:
     """Renders one tenant. Its faults are returned, not raised.
 
-    Of the cluster it reads only `name`, `api_server` and `operators`, which `TenantMemo` relies on.
+    Of the cluster it reads only `name`, `api_server`, `operators` and `hosting()`, which
+    `TenantMemo` relies on.
     """
     return _TenantRenderer(cluster, name, catalog).render(cluster_scoped)
 
@@ -76,6 +79,7 @@ class _TenantRenderer:
 
     def __init__(self, cluster: ClusterSpec, name: str, catalog: Catalog) -> None:
         self.cluster = cluster
+        self.hosting = cluster.hosting()
         self.catalog = catalog
         self.name = name
         self.spec = cluster.tenants[name]
@@ -121,8 +125,11 @@ class _TenantRenderer:
         pods = pods_by_namespace(contents)
         for namespace in self.namespaces:
             self._add_namespace(namespace, pods.get(namespace, []))
+        if self.hosting.distribution.adjusts_requests:
+            contents = list(with_stated_requests(contents, self.result.objects))
         deployed = without_restrictions([*self.result.objects, *contents], self.result.warnings)
         self.result.objects = list(closed_off(list(deployed)))
+        self.result.objects += list(cilium_policies(self.result.objects, self.hosting))
         return self.result
 
     def _require_home(self, need: str, path: SpecPath) -> None:
@@ -201,7 +208,7 @@ class _TenantRenderer:
         limits = container_limits(wanted, quota, pods)
         for obj in (
             namespace_object(namespace, settings, labels, annotations),
-            *namespace_contents(self.name, namespace, settings, limits),
+            *namespace_contents(self.name, namespace, settings, limits, self.hosting),
         ):
             self._add(obj, namespace, setting_path(self.name, self.spec, namespace, obj.origin))
         self.result.warnings += self._where_written(namespace, overruled_entries(quota))
@@ -223,7 +230,7 @@ class _TenantRenderer:
         try:
             self.result.warnings += under(path, operator.warnings(site))
             operator.outputs(site)  # If it fails, then now and not once the objects are deployed.
-            for obj in copy_objects(operator, site, self.cluster.api_server, remarks):
+            for obj in copy_objects(operator, site, self.cluster.api_server, self.hosting, remarks):
                 self._add(obj, site.namespace, (*path, *obj.origin), operator.operator)
                 self.result.warnings += under(path, refused_pods(obj, site.settings.pod_security))
             is_first = self.home is None and site.namespace == self.namespaces[0]

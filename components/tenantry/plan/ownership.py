@@ -15,9 +15,11 @@ from tenantry.objects.catalog import Catalog
 from tenantry.objects.kinds import RBAC, dig, is_crd
 from tenantry.objects.model import Body, Key, KubeObject
 from tenantry.plan.differ import ABSENT, NamedIndex
+from tenantry.plan.distributions import with_distributions_writes
 from tenantry.plan.managers import is_by_hand, writers
 from tenantry.plan.runtime import CA_BUNDLES, is_filled_by_others, with_runtime_fields
 from tenantry.spec.freeform import leaves
+from tenantry.spec.hosting import KUBEADM, Hosting
 from tenantry.spec.quantity import amount
 
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
@@ -43,10 +45,15 @@ class Ownership:
     """Tells which fields of one cluster's objects are left to controllers."""
 
     def __init__(
-        self, catalog: Catalog, declared: Sequence[KubeObject], autoscalers: Iterable[KubeObject]
+        self,
+        catalog: Catalog,
+        declared: Sequence[KubeObject],
+        autoscalers: Iterable[KubeObject],
+        hosting: Hosting = KUBEADM,
     ) -> None:
         """`autoscalers` are the cluster's, since tenants and KEDA make some that are in no file."""
         self._catalog, self._declared = catalog, declared
+        self._distribution = hosting.distribution
         self._scaled = {scale_target(obj) for obj in (*declared, *autoscalers)}
 
     def ceded(self, obj: KubeObject) -> list[SpecPath]:
@@ -96,7 +103,11 @@ class Ownership:
         """The `declared` body with all that controllers have rightly changed or added in `live`."""
         added = {path: dig(live, *map(str, path)) for path in self._controllers_entries(obj, live)}
         body = overridden(declared, {**self.taken_over(obj, live), **added})
-        return with_runtime_fields(obj, body, live, self._catalog)
+        return self.as_hosted(obj, with_runtime_fields(obj, body, live, self._catalog), live)
+
+    def as_hosted(self, obj: KubeObject, declared: Body, live: Body) -> Body:
+        """The `declared` body with only what the cluster's distribution has changed in `live`."""
+        return with_distributions_writes(obj, declared, live, self._distribution)
 
     def _controllers_entries(self, obj: KubeObject, live: Body) -> Iterator[SpecPath]:
         """Yields the labels and annotations that controllers have added, and that grant nothing.

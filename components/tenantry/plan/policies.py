@@ -5,7 +5,7 @@ from typing import Any
 
 from tenantry.checks.isolation import network
 from tenantry.checks.isolation.network import DIRECTIONS, POLICY
-from tenantry.objects.closed_pods import with_closed_pods
+from tenantry.objects.closed_pods import COMPANION, with_closed_pods
 from tenantry.objects.controllers import is_api_server_policy
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text_map, texts
@@ -122,6 +122,8 @@ def looser_network_policy(
             before, senders = None, senders or ", from every pod"
         elif not is_entry and not (includes(pods, now) and includes(now, pods)):
             yield "applies to other pods"
+    if not old and network.is_built_in(after) and after.key.name in (ALLOW, ALLOW + COMPANION):
+        return  # Its DNS is wherever the cluster's is, for every tenant alike.
     known = [before] if before else []
     if after.tenant and not (before and after.key.name == ALLOW):
         # A tenant's reach to its own pods and to DNS is worth reporting only when it is turned on.

@@ -10,6 +10,7 @@ from tenantry.objects.namespace import members_of, quota_of
 from tenantry.objects.rbac import subjects
 from tenantry.objects.shared import crd_source
 from tenantry.spec.base import Spec
+from tenantry.spec.hosting import HostingSpec
 from tenantry.spec.operator import OperatorSpec
 from tenantry.spec.tenant import POD_SECURITY_LEVELS, TenantSpec
 
@@ -84,6 +85,8 @@ def _cluster_settings(rendering: Rendering) -> Settings:
         source = crd_source(copies[0].site.shared, copies)
         settings[f"operators.{name}.crds"] = source if isinstance(source, str) else "own files"
     _flatten(spec.api_server, "apiServer", settings)
+    for name, info in HostingSpec.model_fields.items():
+        _flatten(getattr(spec, name), info.alias or name, settings)
     _flatten(spec.platform_admins, "platformAdmins", settings)
     _flatten(spec.decommission, "decommission", settings)
     return settings

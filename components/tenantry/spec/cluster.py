@@ -9,7 +9,8 @@ from tenantry.errors import Problem, SpecPath
 from tenantry.spec.access import Members, Subjects
 from tenantry.spec.addon import AddonSpec
 from tenantry.spec.base import Map, Spec
-from tenantry.spec.names import Cidr, Name, NamespaceName, TenantName, Text, is_reserved
+from tenantry.spec.hosting import HostingSpec
+from tenantry.spec.names import Name, NamespaceName, TenantName, Text, is_reserved
 from tenantry.spec.network import ApiServer
 from tenantry.spec.operator import OperatorSpec, SharedOperators
 from tenantry.spec.published import PlatformRules
@@ -18,7 +19,7 @@ from tenantry.spec.sharing import Sharing
 from tenantry.spec.tenant import Decommission, NamespaceSpec, TenantSpec
 
 
-class SharedSpec(Spec):
+class SharedSpec(HostingSpec):
     """The shared half: what a cluster has once, for all of its tenants."""
 
     operators: SharedOperators = Field({}, description="Each operator's shared half.")
@@ -39,7 +40,6 @@ class ClusterSpec(SharedSpec):
     api_server: ApiServer = Field(
         ApiServer(), description="Where controllers reach the API server."
     )
-    pod_cidrs: list[Cidr] = Field([], description="The ranges of all its pods' addresses.")
     tenants: Map[TenantName, TenantSpec] = Field({}, description="The tenants that run here.")
     addons: Map[Name, AddonSpec] = Field({}, description="The platform's own objects.")
     staff: Subjects = Field(

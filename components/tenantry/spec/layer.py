@@ -8,7 +8,7 @@ from tenantry.spec.addon import AddonFile
 from tenantry.spec.base import Map
 from tenantry.spec.ceilings import Ceilings
 from tenantry.spec.cluster import SharedSpec
-from tenantry.spec.names import Cidr, Name, TenantName, Text
+from tenantry.spec.names import Name, TenantName, Text
 from tenantry.spec.network import ApiServer
 from tenantry.spec.secret import SecretField
 from tenantry.spec.tenant import TenantSpec
@@ -52,7 +52,6 @@ class Layer(SharedSpec):
     api_server: ApiServer = Field(
         ApiServer(), description="Where controllers reach the API server."
     )
-    pod_cidrs: list[Cidr] = Field([], description="The ranges of all its pods' addresses.")
 
 
 class BaseFile(Layer):

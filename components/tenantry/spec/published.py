@@ -6,8 +6,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
 
 from tenantry.errors import SpecPath, format_path
+from tenantry.spec.distributions import DistributionName, PluginName
+from tenantry.spec.hosting import Dns
+from tenantry.spec.names import Cidr
 from tenantry.spec.network import Peer
 from tenantry.spec.sharing import Sharing
 
@@ -77,6 +81,17 @@ class PlatformRules(Published):
 
     def __bool__(self) -> bool:
         return bool(self.locks or self.ceilings or self.required)
+
+
+class PublishedHosting(Published):
+    """What the platform's settings say that its cluster runs on."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    distribution: DistributionName | None = None
+    dns: Dns = Dns()
+    network_plugin: PluginName | None = None
+    pod_cidrs: list[Cidr] = []
 
 
 class Declarations(Published):

@@ -25,13 +25,16 @@ class PodAddresses:
 
     With `podCidrs` they are known. Without, private ranges and wide IPv6 ranges count as pods', and
     other ranges are in doubt. A single address in `apiServer.cidrs` is never a pod's, and
-    nor is one of `internet`: a deploy refuses that where it sees a pod with such an address.
+    nor is one of `internet`: a deploy refuses that where it sees a pod with such an address. Nor is
+    a single address of DNS, unless it lies in `podCidrs`.
     """
 
     def __init__(self, spec: ClusterSpec) -> None:
         self._known = [span_of(cidr) for cidr in spec.pod_cidrs]
         servers = [span_of(cidr) for cidr in spec.api_server.cidrs]
         self._servers = [span for span in servers if _size(span) == 1]
+        resolvers = [span for span in map(span_of, spec.hosting().dns_cidrs) if _size(span) == 1]
+        self._servers += subtract(resolvers, self._known)
         self._near_servers = [span for span in servers if _size(span) <= _LARGEST_CONTROL_PLANE]
         self.are_in = cache(self._are_in)
         self.may_be_in = cache(self._may_be_in)

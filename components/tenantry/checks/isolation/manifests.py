@@ -56,7 +56,7 @@ def judge_manifests(rendering: Rendering, tenancy: Tenancy, ledger: Ledger) -> N
             message = f"{tenant}'s own {obj.key.kind} undoes the default deny in {namespace}"
             remedy = (
                 "keep its peers within the tenant, and name others under `network`; "
-                "DNS in kube-system is allowed already"
+                f"DNS in {rendering.spec.hosting().dns_namespace} is allowed already"
             )
             if link.path in catch_alls:
                 remedy += f"; {network.USE_INTERNET}"

@@ -12,7 +12,6 @@ from tenantry.objects.kinds import dig, pod_template
 from tenantry.objects.model import CLOSED, CONTROLLER, TENANT, Body, KubeObject
 from tenantry.objects.network import ALLOW, NAMESPACE_NAME
 from tenantry.objects.selectors import selects
-from tenantry.spec.internet import is_internet
 from tenantry.text import some
 
 
@@ -70,7 +69,7 @@ def one_sided(policy: KubeObject, traffic: Traffic, tenancy: Tenancy) -> Iterato
         for path, peer, _ in network.peers_in(policy, direction):
             ends = _matched(peer, namespace, homes, tenant)
             if ends and not any(
-                _names(rules, end, namespace, tenant)
+                _names(rules, end, namespace, tenant, traffic)
                 for end in ends
                 for rules in (traffic.built_in(end, opposite), traffic.added(end, opposite))
             ):
@@ -113,12 +112,12 @@ def _is_meant_to_block(
     return bool(spec.get("policyTypes") or "ingress" in spec or not spec.get("egress"))
 
 
-def _names(rules: Rules, own: str, other: str, tenant: str) -> bool:
+def _names(rules: Rules, own: str, other: str, tenant: str, traffic: Traffic) -> bool:
     """Says whether a rule of the namespace `own` may match pods of the namespace `other`."""
     return any(
         not peer or "ipBlock" in peer or _matched(peer, own, [other], tenant)
         for peer in rules.peers
-        if not is_internet(*network.ip_block(peer))
+        if "ipBlock" not in peer or traffic.pod_addresses.may_be_in(*network.ip_block(peer))
     )
 
 

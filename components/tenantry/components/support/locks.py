@@ -11,7 +11,7 @@ from tenantry.components.support.engine import is_mocked, wait_for
 from tenantry.components.support.provider import Connection
 from tenantry.kube.snapshot import Snapshot
 from tenantry.objects.model import KubeObject
-from tenantry.objects.published import RULES_HOLDER, rules_on
+from tenantry.objects.published import RULES_HOLDER, rules_on, with_hosting_of
 from tenantry.spec.cluster import ClusterSpec
 
 _holders: weakref.WeakKeyDictionary[Run, dict[Connection, KubeObject | None]] = (
@@ -29,13 +29,14 @@ def with_locked_values(
     """Gives a spec's tenants the values that they leave out, where a lock or a ceiling has one.
 
     The rules are those that an earlier component publishes, or else the cluster's, if it is known.
+    The spec also gets what they say of the cluster's distribution, DNS and network.
     """
     holder = declared.objects.get(RULES_HOLDER)
     if holder is None and not is_mocked():
         wait_for(component.urn, component)
         connection = connect()
         holder = _read_holder(connection) if connection else None
-    return inheriting(spec, rules_on(holder), controllers_only)
+    return inheriting(with_hosting_of(holder, spec), rules_on(holder), controllers_only)
 
 
 def _read_holder(connection: Connection) -> KubeObject | None:

@@ -23,7 +23,8 @@ class ObservedCluster:
         self.team_stacks = team_stacks(rendering.spec)
         self.live = Snapshot(client)
         self._read()
-        self.ownership = Ownership(self.catalog, self.objects, read_autoscalers(client))
+        scalers, hosting = read_autoscalers(client), rendering.spec.hosting()
+        self.ownership = Ownership(self.catalog, self.objects, scalers, hosting)
         matched = {live.key for key in self.declared if (live := self.live.get(key))}
         self.undeclared = [live for live in self.live if live.key not in matched]
         shared = Counter(self._applied_by(obj.key) for obj in self.objects if not obj.home)

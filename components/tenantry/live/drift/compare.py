@@ -48,6 +48,8 @@ class LiveComparer:
         if question in self._only_defaults:
             return Comparison(declared, live, [])
         if expected := self._dry_run(obj.key, wanted, live, self.client.path_of(obj)):
+            # Admission notes its own version in the answer, which may be newer than the live one's.
+            expected = self.ownership.as_hosted(obj, expected, live)
             changes = list(field_drifts(content(expected), content(live)))
             if not changes:
                 self._only_defaults.add(question)

@@ -15,6 +15,7 @@ from tenantry.live.preflight import (
     edits,
     helm,
     holds,
+    hosting,
     images,
     in_use,
     locks,
@@ -48,9 +49,10 @@ def run_preflight(client: Client, identity: ClusterIdentity, proposal: Proposal)
         Lifecycle(rendering.catalog, rendering.objects, snapshot),
         Dependents(snapshot, rendering.catalog),
         stored,
-        Ownership(rendering.catalog, rendering.objects, scalers),
+        Ownership(rendering.catalog, rendering.objects, scalers, rendering.spec.hosting()),
     )
     locks.check(proposal, result)
+    hosting.check(proposal, result)
     adoption.check(proposal, result)
     removal.check(proposal, result)
     if not result.refusals:

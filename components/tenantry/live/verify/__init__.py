@@ -8,7 +8,9 @@ from tenantry.checks.isolation.findings import Finding, Verdict
 from tenantry.checks.judge import judge_access, judge_network
 from tenantry.errors import Problem
 from tenantry.kube.client import CONNECTIONS, Client
+from tenantry.kube.identity import identify
 from tenantry.live.addresses import with_addresses
+from tenantry.live.fit import HostingFit
 from tenantry.live.operators import live_warnings, reader
 from tenantry.live.verify import proof, refused_rules, rights, settings
 from tenantry.live.verify.admission import admission
@@ -56,6 +58,7 @@ def verify(
     """
     evidence = Evidence(with_addresses(cluster.rendering, client), client)
     usable, held_back = refused_rules.usable_rights(evidence)
+    usable = list(evidence.common_rights.without(usable, evidence.live_rbac))
     access = judge_access(usable, evidence.spec, live=True)
     network = judge_network(evidence.objects, evidence.spec)
     found = [
@@ -63,6 +66,7 @@ def verify(
         *held_back,
         *proof.verdict_results(Check.NETWORK, network, evidence),
         *proof.open_ends(evidence),
+        *proof.twins(evidence),
         *settings.policies(evidence),
         *settings.namespaces(evidence),
         *settings.other_tenants(evidence),
@@ -103,6 +107,9 @@ def verify(
             results.append(result(check, Status.NOT_CHECKED, "", _why_not_checked(check, evidence)))
     doubts = [*(traffic.warnings if traffic else ()), *proof.overruled_policies(evidence)]
     doubts += access.warnings
+    doubts += evidence.server.limits()
+    fit = HostingFit(client, evidence.spec, evidence.objects, evidence.objects)
+    doubts += [*fit.lost_dns()] or fit.doubts(identify(client).is_sandbox)
     doubts += live_warnings(cluster.rendering.copies, reader(client))
     warnings = Verdict(warnings=doubts).located(locate).warnings
     return VerifyReport(cluster.name, len(evidence.spec.tenants), by_check, warnings, traffic)

@@ -44,12 +44,14 @@ def _control_pods(evidence: Evidence, home: Home) -> Iterator[tuple[str, Body]]:
 
 
 def _probe_result(evidence: Evidence, home: Home, probe: Probe, answer: DryRun) -> Result:
-    """Passes if the probe was refused for the expected reason, or made to always pull its image.
+    """Passes if the probe was refused for the expected reason, or admitted with its fault mended.
 
     Any other answer is accepted if a setting allows the probe, and fails if none does.
     """
     check, tenant = probe.check, home.tenant
-    if answer.says(*probe.reasons) or (check is Check.PULL_POLICY and _always_pulls(answer)):
+    # The pod differs in one way from one that is admitted, so any refusal of it is for that.
+    earlier = evidence.distribution.pod_refusals if probe.is_about_security else ()
+    if answer.says(*probe.reasons, *earlier) or _was_mended(check, answer):
         return Result(check, Status.PASSED, tenant)
     if probe.allowed_by:
         path = evidence.tenancy.path(home.name, *probe.allowed_by)
@@ -63,7 +65,15 @@ def _probe_result(evidence: Evidence, home: Home, probe: Probe, answer: DryRun) 
     return result(check, Status.FAILED, tenant, message, chain=[Problem(answer.refusal)])
 
 
-def _always_pulls(answer: DryRun) -> bool:
-    """Whether the server rewrote the pod's pull policy to Always, as AlwaysPullImages does."""
-    containers = dig(answer.body, "spec", "containers") or [{}]
-    return bool(containers[0].get("imagePullPolicy") == "Always")
+def _was_mended(check: Check, answer: DryRun) -> bool:
+    """Whether admission made the pod always pull its image, or run as a user other than root.
+
+    AlwaysPullImages does the first, and OpenShift the second.
+    """
+    main = (dig(answer.body, "spec", "containers") or [{}])[0]
+    if check is Check.NON_ROOT:
+        context = (dig(answer.body, "spec", "securityContext") or {}) | main.get(
+            "securityContext", {}
+        )
+        return bool(context.get("runAsNonRoot") or context.get("runAsUser"))
+    return check is Check.PULL_POLICY and main.get("imagePullPolicy") == "Always"

@@ -11,6 +11,7 @@ from tenantry.checks.judge import judge_access, judge_network, live_objects
 from tenantry.errors import Refusal
 from tenantry.kube.client import Client
 from tenantry.kube.snapshot import Snapshot
+from tenantry.live.verify.common_rights import CommonRights
 from tenantry.live.verify.other_tenants import OtherTenants
 from tenantry.live.verify.server import Server
 from tenantry.objects.cluster import Rendering
@@ -67,6 +68,8 @@ class Evidence:
         self.others = OtherTenants(rendering, snapshot)
         rendering = self.others.rendering
         self.spec = rendering.spec
+        self.distribution = self.spec.hosting().distribution
+        self.common_rights = CommonRights(self.distribution)
         self.declared = {obj.key: obj for obj in rendering.objects}
         bodies = (*(live.body for live in snapshot), *self._crd_scopes())
         self.objects = live_objects(bodies, rendering.objects)

@@ -68,6 +68,10 @@ def _try_attempts(
         if request not in allowed:
             continue
         answer = evidence.server.dry_run(who, request.verb.upper(), path, patch)
+        if who in evidence.server.not_impersonated:
+            message = f"the cluster lets nobody act as {who}, so nothing was tried as it"
+            yield result(Check.MANAGED, Status.NOT_CHECKED, home.tenant, message)
+            return
         if answer.admitted:
             done.append(f"{action} {obj.key}")
         elif answer.status == 404:

@@ -17,6 +17,10 @@ from tenantry.spec.tenant import POD_SECURITY_LEVELS
 # Nothing is stored or pulled, and no one can own these.
 _NO_HOST = "verify-probe.invalid"
 _NO_ADDRESS = "198.51.100.77"
+# How admission plugins that run before our policies word the same refusal.
+_BY_OTHERS = {
+    refusals.BAD_EXTERNAL_IP: ("externalIPs have been disabled", "Use of external IPs is denied")
+}
 
 
 class Probe(NamedTuple):
@@ -30,6 +34,8 @@ class Probe(NamedTuple):
     allowed_by: tuple[str, ...] = ()
     """The setting that lets it in on purpose, if one does."""
     because: str = ""
+    is_about_security: bool = False
+    """Whether it breaks a rule of Pod Security."""
 
 
 def plain_pod(
@@ -52,10 +58,10 @@ def plain_pod(
 
 def probes(home: Home) -> Iterator[Probe]:
     """Yields the objects that one namespace must refuse, unless a setting allows them."""
-    yield from _pod_security_probes(home)
+    yield from (each._replace(is_about_security=True) for each in _pod_security_probes(home))
     yield from _benchmark_probes(home)
     for what, body, reason in _objects_beyond_limits(home):
-        yield Probe(Check.LIMITS, what, body, (reason,))
+        yield Probe(Check.LIMITS, what, body, (reason, *_BY_OTHERS.get(reason, ())))
 
 
 def _pod_security_probes(home: Home) -> Iterator[Probe]:

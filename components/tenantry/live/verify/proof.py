@@ -18,9 +18,11 @@ from tenantry.checks.isolation.network import (
 from tenantry.checks.isolation.own_policies import overruled, reopened
 from tenantry.checks.isolation.powers import only_reads
 from tenantry.errors import Problem
+from tenantry.kube.snapshot import Snapshot
 from tenantry.live.verify.evidence import REDEPLOY, Evidence, Home
 from tenantry.live.verify.results import Check, Result, Status, result
 from tenantry.live.verify.server import describe
+from tenantry.objects.cilium import CILIUM_POLICY, is_twin
 from tenantry.objects.closed_pods import closed_pods
 from tenantry.objects.model import Body, KubeObject
 from tenantry.objects.network import NAMESPACE_NAME
@@ -108,6 +110,19 @@ def open_ends(evidence: Evidence) -> Iterator[Result]:
             for policy in evidence.live_in[home.name]:
                 if policy.key[:2] == POLICY:
                     yield from _undeclared_peers(evidence, home, policy, direction)
+
+
+def twins(evidence: Evidence) -> Iterator[Result]:
+    """Reports each of our CiliumNetworkPolicies that is missing, or not as it was rendered."""
+    # Of a tenant that is in no file, only the metadata is known.
+    declared = [obj for obj in evidence.declared.values() if is_twin(obj) and "spec" in obj.body]
+    live = Snapshot(evidence.server.client)
+    live.read([live.client.find_resource(*CILIUM_POLICY)] if declared else (), whole=True)
+    for obj in declared:
+        found = live.get(obj.key)
+        if not found or "specs" in found.body or found.body.get("spec") != obj.body["spec"]:
+            message = f"{obj.key} {'differs from the files' if found else 'is missing'}"
+            yield result(Check.NETWORK, Status.FAILED, obj.tenant or "", message, remedy=REDEPLOY)
 
 
 def overruled_policies(evidence: Evidence) -> Iterator[Problem]:

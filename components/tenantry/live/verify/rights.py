@@ -34,7 +34,11 @@ def forbidden(evidence: Evidence, home: Home, neighbours: Sequence[str]) -> Iter
     for resource in evidence.resources:
         for verb in () if resource.namespaced else ("update", "get"):
             request = Request(verb, resource.group, resource.plural)
-            if verb in resource.verbs and request[:3] != _PUBLIC:
+            if (
+                verb in resource.verbs
+                and request[:3] != _PUBLIC
+                and not evidence.common_rights.has(request)
+            ):
                 cluster_wide.append(request)
     quota = [Request(verb, "", "resourcequotas", home.name, "tenantry") for verb in _WRITES]
     escalation = [
@@ -154,7 +158,10 @@ def _check_cannot_open_network(evidence: Evidence, home: Home) -> Iterator[Resul
     for who in home.everyone:
         if evidence.server.allowed(who, [request]):
             answer = evidence.server.create(who, policy.body)
-            if not answer.says(FOREIGN_PEERS):
+            if who in evidence.server.not_impersonated:
+                message = f"the cluster lets nobody act as {who}, so no policy was tried as it"
+                yield result(Check.NETWORK, Status.NOT_CHECKED, home.tenant, message)
+            elif not answer.says(FOREIGN_PEERS):
                 message = f"{who} can open {home.name} to everyone with a NetworkPolicy"
                 chain = (
                     [] if answer.admitted else [Problem(f"only this stops it: {answer.refusal}")]

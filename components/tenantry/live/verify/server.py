@@ -1,6 +1,6 @@
 """The reviews and dry runs by which `verify` puts its questions to the API server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import urllib3
@@ -11,6 +11,7 @@ from tenantry.kube.client import ApiError, Client, Json
 from tenantry.objects.kinds import RBAC
 from tenantry.objects.model import Body, kube_object
 from tenantry.objects.rules import Request, Rule, rules_in
+from tenantry.text import some
 
 PROBE = "verify-probe"
 _REVIEWS = "/apis/authorization.k8s.io/v1"
@@ -18,6 +19,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1"
 _GROUP_MEMBER = "tenantry:verify"
 # No Namespace has a reason to exist under this name, so its rules are the cluster-wide ones.
 _NOWHERE = "tenantry-verify-nowhere"
+_NO_IMPERSONATION = '" cannot impersonate resource'
 _QUOTA_REFUSALS = ("exceeded quota", "failed quota", "status unknown for quota")
 _NEEDED = (
     *(Request("impersonate", "", kind) for kind in ("users", "groups", "serviceaccounts")),
@@ -76,6 +78,8 @@ class Server:
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.not_impersonated: set[Subject] = set()
+        """Whom the cluster lets nobody act as, as GKE Autopilot does for system identities."""
         self._rules: dict[tuple[Subject, str], list[Rule] | None] = {}
 
     def require_rights(self, needed: Sequence[Request] = _NEEDED) -> None:
@@ -123,7 +127,18 @@ class Server:
         elif method == "DELETE":
             # The server takes a deletion's options from the body if there is one, else the query.
             body = {"apiVersion": "v1", "kind": "DeleteOptions", "dryRun": ["All"]}
-        return DryRun(*self.client.request(method, path, body, {"dryRun": "All"}, headers))
+        answer = DryRun(*self.client.request(method, path, body, {"dryRun": "All"}, headers))
+        if who and answer.status == 403 and answer.says(_NO_IMPERSONATION):
+            self.not_impersonated.add(who)
+        return answer
+
+    def limits(self) -> Iterator[Problem]:
+        """Says whose requests could not be tried, if anyone's."""
+        if names := sorted(map(str, self.not_impersonated)):
+            yield Problem(
+                f"the cluster refuses to impersonate {some(names)}, so their rights were reviewed, "
+                "but admission was not tried as them"
+            )
 
     def _rules_of(self, who: Subject, namespace: str) -> list[Rule] | None:
         """A subject's rules in a namespace, or None if an authorizer cannot list them."""
@@ -159,8 +174,12 @@ def _review_attributes(request: Request) -> Body:
 
 
 def _impersonation_headers(who: Subject | None) -> urllib3.HTTPHeaderDict:
+    """Names a user, or a group with its stand-in user.
+
+    The API server adds the groups of everyone who has signed in, which some clusters refuse here.
+    """
     headers = urllib3.HTTPHeaderDict()
-    for subject in signed_in(who) if who else ():
+    for subject in dict.fromkeys([signed_in(who)[0], who]) if who else ():
         # Python sends headers as Latin-1, and the server reads them as UTF-8.
         headers.add(f"Impersonate-{subject.kind}", subject.name.encode().decode("latin-1"))
     return headers

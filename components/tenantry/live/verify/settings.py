@@ -13,6 +13,7 @@ from tenantry.objects.live import LiveObject
 from tenantry.objects.model import ENFORCE, TENANT, KubeObject, namespace_key
 from tenantry.objects.namespace import quota_of
 from tenantry.objects.published import RULES, RULES_HOLDER, rules_on
+from tenantry.plan.distributions import with_live_exemptions
 from tenantry.spec.quantity import amount
 from tenantry.spec.tenant import TenantSpec
 
@@ -50,8 +51,11 @@ def policies(evidence: Evidence) -> Iterator[Result]:
 
 def is_in_force(policy: KubeObject, evidence: Evidence) -> bool:
     """Whether the cluster has this admission policy or binding, with the spec that is rendered."""
-    live, wanted = evidence.live.get(policy.key), _without_defaults(policy.body["spec"])
-    return live is not None and _without_defaults(live.body["spec"]) == wanted
+    live = evidence.live.get(policy.key)
+    if live is None:
+        return False
+    wanted = with_live_exemptions(policy.body, live.body, evidence.distribution)
+    return bool(_without_defaults(live.body["spec"]) == _without_defaults(wanted["spec"]))
 
 
 def _without_defaults(data: Any) -> Any:

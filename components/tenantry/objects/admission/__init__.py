@@ -14,11 +14,12 @@ from tenantry.spec.cluster import SharedSpec
 
 def shared_policies(shared: SharedSpec) -> list[KubeObject]:
     """Builds tenantry's six admission policies, each with its binding."""
+    distribution = shared.hosting().distribution
     return [
-        *managed_policy(shared.platform_admins),
-        *namespaces_policy(shared.platform_admins),
+        *managed_policy(shared.platform_admins, distribution),
+        *namespaces_policy(shared.platform_admins, distribution),
         *pods_policy(),
         *priorities_policy(),
         *limits_policy(),
-        *data_policy(),
+        *data_policy(distribution),
     ]

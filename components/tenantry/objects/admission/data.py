@@ -2,11 +2,12 @@
 
 from tenantry.objects.admission import policy
 from tenantry.objects.model import APPLIED_AS, DECOMMISSION, MANAGED_BY, MANAGER, STACK, KubeObject
+from tenantry.spec.distributions import Distribution
 
 NEEDS_A_MARK = "tenantry deployed this object, and it holds data"
 
 
-def data_policy() -> list[KubeObject]:
+def data_policy(distribution: Distribution) -> list[KubeObject]:
     """Builds `tenantry-data`, which refuses to delete a deployed object that holds data.
 
     It covers namespaces, claims and volumes that are not marked `delete`, whoever asks: so it also
@@ -35,7 +36,10 @@ def data_policy() -> list[KubeObject]:
     }
     kinds = "namespaces persistentvolumeclaims persistentvolumes"
     match = {
-        "resourceRules": [policy.resource_rule("", kinds, "DELETE")],
+        "resourceRules": [
+            policy.resource_rule("", kinds, "DELETE"),
+            *policy.mirror_rules(distribution),
+        ],
         "objectSelector": {"matchLabels": {MANAGED_BY: MANAGER}},
     }
     return policy.build("tenantry-data", match, [validation], policy.OBJECTS | variables)

@@ -4,8 +4,10 @@ from tenantry.objects.admission import policy, solver
 from tenantry.objects.admission.policy import GROUP, WORKLOADS, literal
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.model import (
+    AUDIT,
     CONTROLLER,
     EDITABLE,
+    ENFORCEMENT,
     MANAGED_BY,
     MANAGER,
     TENANT,
@@ -14,6 +16,7 @@ from tenantry.objects.model import (
 )
 from tenantry.objects.network import NAMESPACE_NAME
 from tenantry.spec.access import Subjects
+from tenantry.spec.distributions import Distribution, Writer
 
 IS_MANAGED = "tenantry manages this object"
 OUR_LABELS = "tenantry's labels are reserved"
@@ -40,7 +43,7 @@ _ADMIN = "variables.patchesPolicy || variables.updatesPolicy"
 _SHARED = "(variables.actsEverywhere || variables.patchesEverywhere)"
 
 
-def managed_policy(admins: Subjects) -> list[KubeObject]:
+def managed_policy(admins: Subjects, distribution: Distribution) -> list[KubeObject]:
     """Builds `tenantry-managed`, which protects tenantry's objects, labels and names."""
     variables = {
         **_authorizer_variables(_MANAGED),
@@ -80,7 +83,10 @@ def managed_policy(admins: Subjects) -> list[KubeObject]:
             f"(variables.isCustom || variables.sameContent) && {_SHARED}"
             # cert-manager may be told to add a challenge's path to the Ingress that it is for.
             " || request.operation == 'UPDATE' && variables.resource == 'ingresses' && "
-            "variables.sameMarks && variables.isCertManager",
+            "variables.sameMarks && variables.isCertManager"
+            + "".join(
+                f" || {_is_by(w)}" for w in distribution.writers if w.resource != "namespaces"
+            ),
         ),
         # A Scale has no labels, but shows its workload's selector.
         _forbid_unless(
@@ -140,7 +146,7 @@ def managed_policy(admins: Subjects) -> list[KubeObject]:
     return policy.build(_MANAGED, match, validations, policy.OBJECTS | variables, conditions)
 
 
-def namespaces_policy(admins: Subjects) -> list[KubeObject]:
+def namespaces_policy(admins: Subjects, distribution: Distribution) -> list[KubeObject]:
     """Builds `tenantry-namespaces`, which protects tenants' Namespace objects."""
     only_finalizers = (
         "request.operation == 'UPDATE' && variables.subresource == '' && "
@@ -151,11 +157,19 @@ def namespaces_policy(admins: Subjects) -> list[KubeObject]:
     message = f"{IS_MANAGED_NAMESPACE}; {_USE_THE_FILES}"
     names = "namespaces namespaces/status namespaces/finalize"
     rules = [policy.resource_rule("", names, "CREATE UPDATE DELETE", scope="Cluster")]
+    rules += policy.mirror_rules(distribution)
+    by_writers = " || ".join(_is_by(w) for w in distribution.writers if w.resource == "namespaces")
+    validations = [_forbid_unless(f"{only_finalizers} && {_SHARED}", message, by_writers)]
+    if account := distribution.mirror_account:
+        # It is an admin, and older releases of it run no admission on the request that it serves.
+        expression = f"request.operation != 'DELETE' || !({_is_account(account)})"
+        message = f"{IS_MANAGED_NAMESPACE}, so it cannot be deleted as a project"
+        validations.append({"expression": expression, "message": message, "reason": "Forbidden"})
     return policy.build(
         _NAMESPACES,
         # An objectSelector sees old and new labels. A namespaceSelector misses the label's removal.
         {"resourceRules": rules, "objectSelector": policy.OF_A_TENANT},
-        [_forbid_unless(f"{only_finalizers} && {_SHARED}", message)],
+        validations,
         policy.OBJECTS | _authorizer_variables(_NAMESPACES),
         {"not-trusted": _not_trusted(admins)},
     )
@@ -169,6 +183,35 @@ def _forbid_unless(harmless: str, message: str, by_controller: str = "") -> Body
     """
     expression = " || ".join(part for part in (harmless, _ADMIN, by_controller) if part)
     return {"expression": expression, "message": message, "reason": "Forbidden"}
+
+
+def _is_account(account: str) -> str:
+    """Returns CEL for whether the requester is the ServiceAccount `namespace/name`."""
+    return f"request.userInfo.username == 'system:serviceaccount:{account.replace('/', ':')}'"
+
+
+def _is_by(writer: Writer) -> str:
+    """Returns CEL for whether a distribution's controller changes only what it is known to."""
+    old_labels = "variables.old.metadata.?labels.orValue({})"
+    is_free = f"key in {literal(list(writer.labels))}"
+    if writer.audit_labels:
+        is_audited = f"{old_labels}[?'{ENFORCEMENT}'].orValue('') == '{AUDIT}'"
+        is_free += f" || key in {literal(writer.audit_labels)} && {is_audited}"
+    parts = [
+        _is_account(writer.account),
+        f"request.operation == 'UPDATE' && variables.resource == '{writer.resource}'",
+        _same_entries("variables.{}", f"!(key in {literal(['metadata', *writer.fields])})"),
+        _same_metadata("ownerReferences", "finalizers"),
+        _same_entries("variables.{}.metadata.?labels.orValue({})", f"!({is_free})"),
+        _same_entries(
+            "variables.{}.metadata.?annotations.orValue({})",
+            f"!(key in {literal(writer.annotations)})",
+        ),
+    ]
+    for key, value in writer.labels.items():
+        given = f"variables.new.metadata.?labels[?'{key}'].orValue('{value}')"
+        parts.append(f"{given} in ['{value}', string({old_labels}[?'{key}'].orValue(''))]")
+    return " && ".join(parts)
 
 
 def _not_trusted(admins: Subjects) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tenantry.objects.allowances import MOST_SHOWN
 from tenantry.objects.model import OPERATOR, TENANT, Body, KubeObject, compact, kube_object
+from tenantry.spec.distributions import Distribution
 
 GROUP = "admissionregistration.k8s.io"
 OF_A_TENANT = {"matchExpressions": [{"key": TENANT, "operator": "Exists"}]}
@@ -100,6 +101,12 @@ def resource_rule(
         resources=resources.split(),
         scope=scope,
     )
+
+
+def mirror_rules(distribution: Distribution) -> list[Body]:
+    """Matches the deletion of what stands for a Namespace on a distribution, such as a Project."""
+    mirror = distribution.namespace_mirror
+    return [resource_rule(*mirror, "DELETE", scope="Cluster")] if mirror else []
 
 
 def workload_rules() -> list[Body]:

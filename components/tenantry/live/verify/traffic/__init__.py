@@ -52,7 +52,7 @@ def probe_traffic(evidence: Evidence, probing: Probing) -> TrafficReport:
     evidence.server.require_rights(_NEEDED)
     run = ProbeRun(client, probing.stop, probing.say)
     run.remove_leftovers()
-    sites = Sites(client, probing.images)
+    sites = Sites(client, probing.images, evidence.spec.hosting().dns_cidrs)
     if not sites.nodes:
         message = "the cluster has no ready node, so no pod can run and no packet was sent"
         remedy = "run --traffic against a cluster with nodes; a sandbox has none"

@@ -5,18 +5,21 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from tenantry.live.verify.results import Status
-from tenantry.live.verify.traffic.sample import DNS_PORT, PORT, ProbePod
+from tenantry.live.verify.traffic.sample import PORT, ProbePod
 from tenantry.objects import allowances
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text
 from tenantry.objects.model import Body, compact, kube_object
 from tenantry.objects.workloads import container, env
+from tenantry.spec.distributions import DNS_PORT
+from tenantry.spec.internet import METADATA_SERVICES
 from tenantry.spec.limits import Limits
 
 RUN = "tenantry/probe"
 """The label of every probe pod. Its value tells one run's pods from another's."""
 ORDERS = "tenantry/orders"
 CONTAINER = "probe"
+NOBODY = 65534
 IMAGE_NEEDS = "pass a --probe-image that has busybox's sh, nc and sleep, such as busybox:1.37"
 NOT_PULLED = "pass a --probe-image that the nodes can pull"
 
@@ -30,7 +33,6 @@ _NO_MESH_ANNOTATIONS = {
     "linkerd.io/inject": "disabled",
     "consul.hashicorp.com/connect-inject": "false",
 }
-_NOBODY = 65534
 _FIRST_UNPRIVILEGED_PORT = 1024
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 _LASTING_PULL_FAILURES = ("InvalidImageName", "ErrImageNeverPull")
@@ -53,6 +55,7 @@ class ProbeSite(NamedTuple):
     limits: Limits
     resources: Body
     tolerations: Sequence[Body] = ()
+    user: int = NOBODY
 
 
 def probe_pod(
@@ -78,7 +81,7 @@ def probe_pod(
         },
         terminationMessagePolicy="FallbackToLogsOnError",
     )
-    security: Body = {"runAsNonRoot": True, "runAsUser": _NOBODY, "runAsGroup": _NOBODY}
+    security: Body = {"runAsNonRoot": True, "runAsUser": site.user, "runAsGroup": site.user}
     security["seccompProfile"] = {"type": "RuntimeDefault"}
     if others and others[0] < _FIRST_UNPRIVILEGED_PORT:
         security["sysctls"] = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
@@ -129,12 +132,16 @@ class Order(NamedTuple):
 def dns_order(
     protocol: str, resolver: tuple[str, str], service_addresses: Collection[str]
 ) -> Order | Obstacle:
-    """Returns the order to try a pod's DNS server, if that is a Service of the cluster.
+    """Returns the order to try a pod's DNS server, if that is among the cluster's own addresses.
 
-    Any other address may be outside the cluster, or a cloud's metadata service.
+    Any other address may be outside the cluster. A cloud's metadata service is never tried.
     """
     server, domain = resolver
-    if server not in service_addresses or not domain.startswith("svc."):
+    if (
+        server not in service_addresses
+        or server in METADATA_SERVICES
+        or not domain.startswith("svc.")
+    ):
         message = f"DNS is not tried: pods ask {server}, which is not the cluster's DNS Service"
         return Obstacle(message, status=Status.NOT_CHECKED)
     # The cluster's DNS knows this name itself, and so asks no other server.

@@ -22,10 +22,10 @@ from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.model import CLOSED, MANAGED_BY, MANAGER
 from tenantry.objects.network import ALLOW
 from tenantry.objects.selectors import Selector, selects
+from tenantry.spec.distributions import DNS_PORT
 
 PORT = 28411
 """The port on which every probe pod listens. A rule is unlikely to name it."""
-DNS_PORT = 53
 MOST_PODS = 40
 """How many probe pods run at a time."""
 MOST_IN_A_NAMESPACE = 4

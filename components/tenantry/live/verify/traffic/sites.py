@@ -1,12 +1,14 @@
 """Reads what a cluster demands of probe pods, and where one would disturb a workload."""
 
+import ipaddress
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tenantry.kube.client import Client
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.verify.results import Status
-from tenantry.live.verify.traffic.pods import RUN, Obstacle, ProbeSite, pod_path
+from tenantry.live.verify.traffic.pods import NOBODY, RUN, Obstacle, ProbeSite, pod_path
 from tenantry.live.verify.traffic.sample import ProbePod
 from tenantry.objects.allowances import allows_image
 from tenantry.objects.container_limits import fitted_resources
@@ -15,6 +17,7 @@ from tenantry.objects.lenient import maps, text, text_map, texts
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import Body
 from tenantry.objects.readback import limits_in
+from tenantry.spec.distributions import USER_RANGE
 from tenantry.spec.quantity import amount
 from tenantry.spec.tenant import LimitRange
 
@@ -32,7 +35,9 @@ _ENDPOINT_GROUPS = "cloud.google.com/neg-status"
 class Sites:
     """A cluster's namespaces as places for probe pods. Each gets the first image that it allows."""
 
-    def __init__(self, client: Client, images: Sequence[str]) -> None:
+    def __init__(
+        self, client: Client, images: Sequence[str], dns_cidrs: Sequence[str] = ()
+    ) -> None:
         self._client, self._images = client, images
         snapshot = Snapshot(client)
         snapshot.read(map(client.resources("v1").get, _KINDS), whole=True)
@@ -46,6 +51,9 @@ class Sites:
         self.service_addresses = {
             address for live in snapshot for address in texts(live.body, "spec", "clusterIPs")
         }
+        """The addresses of the Services, and the single ones at which the settings expect DNS."""
+        networks = map(ipaddress.ip_network, dns_cidrs)
+        self.service_addresses |= {str(each[0]) for each in networks if each.num_addresses == 1}
         self.room: dict[str, int] = {}
         """How many more pods fit, in each namespace whose quota counts them."""
         for quota in (live for live in snapshot if live.key.kind == "ResourceQuota"):
@@ -67,9 +75,10 @@ class Sites:
             message = f"{name} takes images only from {', '.join(registries or ['no registry'])}"
             return Obstacle(message, "copy the image there, and add the copy as a --probe-image")
         resources = _fitting([each.body for each in self._objects["LimitRange", name]])
-        return ProbeSite(
-            namespace.uid, image, limits, resources, self._tolerations(limits.node_selector)
-        )
+        tolerations = self._tolerations(limits.node_selector)
+        first = re.match("[0-9]+", namespace.annotations.get(USER_RANGE, ""))
+        user = int(first[0]) if first else NOBODY
+        return ProbeSite(namespace.uid, image, limits, resources, tolerations, user)
 
     def disturbance(self, pod: ProbePod, labels: Mapping[str, str]) -> Obstacle | None:
         """Says what a probe pod with all these `labels` would disturb, if anything."""
