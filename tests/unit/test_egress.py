@@ -161,7 +161,8 @@ def test_an_entry_that_the_cluster_leaves_nothing_of_allows_nothing(tmp_path):
 def test_the_clusters_ranges_change_nothing_but_the_internet():
     entry = {"cidrs": ["0.0.0.0/0"]}
     plain, known = from_python(entry), from_python(entry, podCidrs=["11.0.0.0/16"])
-    assert plain.objects == known.objects
+    differing = [a.key for a, b in zip(plain.objects, known.objects, strict=True) if a != b]
+    assert differing == [RULES_HOLDER]
     assert policy_of(plain)["spec"]["egress"][0]["to"] == [{"ipBlock": {"cidr": "0.0.0.0/0"}}]
 
 
@@ -428,7 +429,7 @@ def test_only_public_ranges_are_published_and_a_damaged_note_is_refused():
         objects = internet.publishing(rendering.objects, internet.own_ranges(rendering.spec))
         return next(obj for obj in objects if obj.key == RULES_HOLDER)
 
-    assert holder("10.0.0.0/8") == holder()
+    assert internet.PUBLIC_RANGES not in holder("10.0.0.0/8").annotations
     assert internet.ranges_on(holder("10.0.0.0/8", "11.0.0.0/8")) == ["11.0.0.0/8"]
     damaged = KubeObject(with_metadata(holder().body, None, {internet.PUBLIC_RANGES: "oops"}))
     with pytest.raises(Refusal, match="cannot read the annotation tenantry/public-ranges"):

@@ -51,7 +51,7 @@ class HostingFit:
         """Yields a problem if the policies cut any namespace off from the cluster's DNS."""
         live, spec = self._live, self._spec
         plugin = NETWORK_PLUGINS[spec.network_plugin or live.plugin or "other"]
-        on_nodes = [each for each in live.dns if isinstance(each, DnsAddress)]
+        on_nodes: list[DnsServer] = [each for each in live.dns if isinstance(each, DnsAddress)]
         lacks_entities = bool(on_nodes and plugin.needs_entities and not spec.network_plugin)
         cut: dict[str, Sequence[DnsServer]] = {}
         for namespace, policies in self._policies.items() if live.dns else ():
