@@ -162,6 +162,7 @@ def test_cilium_gets_policies_for_the_api_server_and_for_dns_on_nodes(fleet):
     assert twin.body["spec"] == {
         "endpointSelector": {"matchLabels": {"tenantry/controller": "kanister"}},
         "egress": [{"toEntities": ["kube-apiserver"]}],
+        "enableDefaultDeny": {"egress": False, "ingress": False},
     }
     [controller] = (o for o in rendering.objects if o.key.kind == "Deployment")
     assert twin.key in rendering.needs[controller.key]

@@ -33,11 +33,15 @@ def is_twin(obj: KubeObject) -> bool:
 
 
 def _twin(policy: KubeObject, pods: Body, rule: Body) -> KubeObject:
-    """Builds a CiliumNetworkPolicy with one rule of egress, and a NetworkPolicy's metadata."""
+    """Builds a CiliumNetworkPolicy with one rule of egress, and a NetworkPolicy's metadata.
+
+    It denies nothing, so pods lose no connection while it exists without that policy.
+    """
+    denies = {"egress": False, "ingress": False}
     body = compact(
         apiVersion=f"{CILIUM_POLICY[0]}/v2",
         kind=CILIUM_POLICY[1],
         metadata=policy.body["metadata"],
-        spec={"endpointSelector": pods, "egress": [rule]},
+        spec={"endpointSelector": pods, "egress": [rule], "enableDefaultDeny": denies},
     )
     return policy.but(body=body)
