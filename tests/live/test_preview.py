@@ -59,6 +59,8 @@ def test_the_engine_does_what_diff_foresaw(project, previewed):
     for change, wanted in zip(entry["changes"], expected["changes"], strict=True):
         assert change == wanted
     assert report["risks"] == foreseen["risks"]
+    summary = str(foreseen["summary"]).replace("stringData.password", "data")
+    assert str(report["summary"]) == summary and "goes from 10 to 20" in summary
     assert all(report["counts"][action] for action in ("create", "update", "replace", "keep"))
     assert report["risks"][0]["type"] == "dataLoss"
     assert "hunter" not in previewed.output

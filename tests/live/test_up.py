@@ -53,7 +53,7 @@ def test_a_failed_canary_keeps_the_rest_from_starting(project, clusters):
 def test_the_plan_is_shown_and_only_a_yes_deploys_it(project, clusters):
     code, stdout, stderr = answering(project, "", "prod")
     assert (code, stdout) == (1, "")
-    assert "Namespace shop" in stderr.partition("Deploy?")[0]
+    assert "The tenant shop is new" in stderr.partition("Deploy?")[0]
     assert managed(clusters["prod"]) == {}
 
     code, stdout, stderr = answering(project, "y", "prod")

@@ -47,7 +47,7 @@ def test_changes_that_only_name_their_own_cluster_or_tenant_fold(tmp_path):
         "profiles/prod": "tenantDefaults: {quota: {pods: 10}, labels: {at: '${cluster.name}'}}"
     }
     change |= {f"tenants/t{n}": f"owners: {{groups: [t{n}-admins]}}" for n in range(3)}
-    text = diff(tmp_path, fleet_of(3, 3), change).out
+    text = diff(tmp_path, fleet_of(3, 3), change, "--objects").out
     assert text.count("metadata.labels.at") == 1 and "at: <cluster>" in text
     assert text.count("grants") == 1 and "to Group <tenant>-admins" in text
 
@@ -99,7 +99,7 @@ def test_a_changed_secret_shows_and_its_value_does_not(tmp_path, format):
 
     changed = diff(tmp_path, secret("hunter2"), secret("hunter3"), "--format", format).out
     assert "stringData.key" in changed and "stringData.same" not in changed
-    added = diff(tmp_path / "added", {}, secret("hunter2"), "--format", format).out
+    added = diff(tmp_path / "added", {}, secret("hunter2"), "--format", format, "--objects").out
     assert "stringData.key" in added and "hunter" not in changed + added
     assert diff(tmp_path, secret("hunter2"), {}, "--exit-code").code == 0
 
@@ -191,7 +191,7 @@ def test_a_ref_is_read_without_touching_the_work_tree_or_index(repo):
         return {path: path.read_bytes() for path in repo.rglob("*") if path.is_file()}
 
     before = snapshot()
-    assert 'spec.hard.pods: "10" -> "5"' in against(repo, "main").out
+    assert "quota pods goes from 10 to 5" in against(repo, "main").out
     assert snapshot() == before
 
 
@@ -212,7 +212,7 @@ def test_a_link_at_the_ref_leads_to_the_file_at_the_ref(repo):
     git(repo, "add", ".")
     git(repo, "commit", "-m", "Link")
     (repo / "shop.yaml").write_text("quota: {pods: 5}")
-    assert 'spec.hard.pods: "10" -> "5"' in against(repo, "HEAD").out
+    assert "quota pods goes from 10 to 5" in against(repo, "HEAD").out
 
 
 def test_a_base_with_no_fleet_is_empty_and_a_project_stands_for_its_stacks(repo, tmp_path):

@@ -4,7 +4,19 @@ import re
 from markdown_it import MarkdownIt
 
 from tenantry.objects.model import Key
-from tenantry.plan.model import Action, Address, ClusterPlan, Danger, FieldChange, Risk, Step
+from tenantry.plan.model import (
+    Action,
+    Address,
+    ClusterPlan,
+    Danger,
+    Event,
+    FieldChange,
+    Owner,
+    OwnerType,
+    Risk,
+    Statement,
+    Step,
+)
 from tenantry.report.fold import fold
 from tenantry.report.markdown import as_markdown
 from tenantry.report.text import as_text
@@ -12,6 +24,7 @@ from tests.support.fleet_diff import addon, diff, manifest
 
 MARKUP = "<img src=x> **b** [l](//x) @all | ``` ` \x1b[31m \u202e \r\n# h\n```\n</details> END"
 OUR_TAGS = {"h3", "h4", "p", "strong", "code", "pre", "ul", "li", "br", "blockquote"}
+OUR_TAGS |= {"details", "summary"}
 
 
 def assert_stays_text(markdown):
@@ -27,7 +40,7 @@ def test_a_key_and_a_value_stay_text_in_every_format(tmp_path):
     config["spec"] = {"note": MARKUP.replace("\n", ""), "<b>END": "x"}
     markdown = diff(tmp_path, {}, addon(config), "--format", "markdown").out
     assert_stays_text(markdown)
-    text = diff(tmp_path, {}, addon(config)).out
+    text = diff(tmp_path, {}, addon(config), "--objects").out
     for output in (markdown, text):
         assert output.count("END") == 3 and output.replace("\n", "").isprintable()
     fields = diff(tmp_path, {}, addon(config), "--format", "json").json()["entries"][0]
@@ -46,9 +59,12 @@ def test_no_part_of_a_report_reads_markup():
         edit = Step(Action.UPDATE, "", junk(), junk(), (FieldChange(junk(), "1", "2"),), (risk,))
         target = Address(Key("", edit.kind, junk(), edit.name), junk())
         changed = ClusterPlan(junk(), [(edit, target)], [risk], [junk()])
+        owner = Owner(OwnerType.TENANT, junk())
+        changed.summary = [Statement(owner, Event.NEW, 1, junk(), (junk(),))]
+        changed.notes = [junk()]
         report = fold(junk(), [changed, ClusterPlan(junk(), failure=junk())])
         assert_stays_text(as_markdown(report))
-        assert as_text(report).replace("\n", "").isprintable()
+        assert as_text(report, objects=True).replace("\n", "").isprintable()
 
 
 def many(count, value, risks=()):
@@ -56,7 +72,7 @@ def many(count, value, risks=()):
     for n in range(count):
         fields = (FieldChange("data.key", None, f'"{value}"'),)
         edit = Step(Action.CREATE, "", "ConfigMap", f"c{n}", fields, risks)
-        result.steps.append((edit, Address(Key("", "ConfigMap", "shop", f"c{n}"))))
+        result.steps.append((edit, Address(Key("", "ConfigMap", f"shop-{n}", f"c{n}"))))
     return result
 
 
@@ -84,3 +100,13 @@ def test_too_many_risks_and_failures_are_cut_too():
 def test_only_a_report_that_was_cut_says_so():
     assert "Cut" not in as_markdown(fold("diff", [many(3, "v")]))
     assert "long values shortened" in as_markdown(fold("diff", [many(1, "v" * 100_000)]))
+
+
+def test_the_summary_comes_first_and_cannot_crowd_out_a_risk():
+    result = many(1, "v", (Risk(Danger.RIGHTS, "the one risk"),))
+    owners = (Owner(OwnerType.TENANT, f"t{n}") for n in range(900))
+    result.summary = [Statement(each, Event.NEW, 1, f"{each.name}x" * 20) for each in owners]
+    markdown = as_markdown(fold("diff", [result]))
+    assert len(markdown.encode()) < 65_000
+    assert markdown.index("is new") < markdown.index("the one risk") < markdown.index("<details>")
+    assert markdown.count("is new") + int(re.search(r"(\d+) statements left", markdown)[1]) == 900

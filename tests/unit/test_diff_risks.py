@@ -90,7 +90,8 @@ def test_an_addons_data_stays_unless_it_is_marked(tmp_path):
 def test_the_worst_comes_first(tmp_path):
     before = {"tenants/a": "", "tenants/z": ""}
     text = diff(tmp_path, before, {"tenants/a": "podSecurity: baseline", "tenants/z": None}).out
-    assert text.index("DATA LOSS") < text.index("Weaker policy") < text.index("Changes on")
+    assert text.index("tenant z leaves") < text.index("tenant a changes") < text.index("DATA LOSS")
+    assert text.index("DATA LOSS") < text.index("Weaker policy")
 
 
 def role(*rules):

@@ -2,6 +2,7 @@
 
 import json
 
+from tenantry.plan.review import review
 from tenantry.report.fold import fold
 from tenantry.report.text import as_text
 from tenantry.rollout.preview import read_preview
@@ -23,7 +24,9 @@ def step(op, kind, old=None, new=None, **more):
 
 def plan_of(*steps):
     rendering = render_spec(ClusterSpec(name="dev", tenants={"shop": {}}))
-    return read_preview("dev", rendering, 0, json.dumps({"steps": steps}), "")
+    plan = read_preview("dev", rendering, 0, json.dumps({"steps": steps}), "")
+    review(plan, rendering)
+    return plan
 
 
 def text_of(*steps):

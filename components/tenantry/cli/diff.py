@@ -37,6 +37,14 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments that `diff` and `preview` share."""
     options.add_format(parser, FORMATS)
     parser.add_argument("--exit-code", action="store_true", help="exit 1 if anything changes")
+    add_objects_argument(parser)
+
+
+def add_objects_argument(parser: argparse.ArgumentParser) -> None:
+    """Adds the flag that unfolds a report."""
+    parser.add_argument(
+        "--objects", action="store_true", help="show each object and field below the summary"
+    )
 
 
 def print_report(report: DiffReport, args: argparse.Namespace, failure_code: int) -> int:
@@ -45,7 +53,7 @@ def print_report(report: DiffReport, args: argparse.Namespace, failure_code: int
     That is `failure_code` if a cluster has no plan, 1 for a change under `--exit-code`, or else 0.
     """
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    sys.stdout.write(formatted(report, args.format, color))
+    sys.stdout.write(formatted(report, args.format, color, args.objects))
     if report.failures:
         return failure_code
     return 1 if args.exit_code and report.changed else 0

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from tenantry.cli import options, targets
+from tenantry.cli.diff import add_objects_argument
 from tenantry.cli.sandbox import with_sandbox_stacks
 from tenantry.cli.signals import stopping_on_signals
 from tenantry.errors import BadInput, Refusal
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prune", action="store_true", help="delete the orphans that hold no data afterwards"
     )
+    add_objects_argument(parser)
     options.add_format(parser)
 
 
@@ -71,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
             )
             rollouts[name] = ClusterRollout(cluster, pace, number)
     if not args.yes:
-        _confirm(rollouts.values(), args.prune, parallel)
+        _confirm(rollouts.values(), args.prune, parallel, args.objects)
 
     def deploy(name: str) -> bool:
         """Deploys one cluster, prints how each stack ended, and says whether others may follow."""
@@ -91,11 +93,14 @@ def run(args: argparse.Namespace) -> int:
     return 128 + signals[0] if signals else Refusal.exit_code
 
 
-def _confirm(rollouts: Collection[ClusterRollout], prune: bool, parallel: int) -> None:
+def _confirm(
+    rollouts: Collection[ClusterRollout], prune: bool, parallel: int, objects: bool
+) -> None:
     """Shows the plan for every cluster, and refuses to go on unless the user says yes."""
     with ThreadPoolExecutor(parallel) as pool:
         report = fold("tenantry up", list(pool.map(lambda each: each.plan(prune), rollouts)))
-    sys.stderr.write(as_text(report, sys.stderr.isatty() and not os.environ.get("NO_COLOR")))
+    color = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    sys.stderr.write(as_text(report, color, objects))
     if not all(each.can_deploy for each in rollouts):
         raise Refusal("Nothing was changed.")
     if report.failures:

@@ -79,11 +79,13 @@ class Cluster(Component):
             selection = _selection or scoped(cluster.rendering, scope)
             # A team stack's preview then relies on what the cluster's own is yet to deploy.
             self._has_dependencies |= selection.is_with_others and not selection.shared
+            self._notices.cluster = _judged.name if _judged else None
             checks = Checks(
                 cluster,
                 selection,
                 urn_prefix,
                 self._resolution,
+                self._notices,
                 whole_stack=True,
                 whole_tenants=True,
             )
@@ -113,7 +115,7 @@ class Cluster(Component):
             if self.shared:
                 registrar.guard_shared_half(self.shared, whole_cluster=scope is None)
         namespaces = {name: list(tenant.namespaces) for name, tenant in self.tenants.items()}
-        self.register_outputs({"clusterId": self.cluster_id, "tenants": namespaces})
+        self._finish({"clusterId": self.cluster_id, "tenants": namespaces})
 
     def _connection(
         self, spec: ClusterSpec, passed: pulumi.ProviderResource | None

@@ -36,7 +36,7 @@ class Manifests(Component):
         spec, provider = self._resolved(ManifestsSpec, args), self._passed_provider()
         self._namespace = spec.namespace
         with without_traceback():
-            checks = AppChecks(self, spec, urn_prefix, self._resolution, may_be_made)
+            checks = AppChecks(self, spec, urn_prefix, self._resolution, self._notices, may_be_made)
             if is_mocked():
                 checked = checks.offline()
             else:
@@ -45,9 +45,7 @@ class Manifests(Component):
             self._create_objects(registrar, registrar.objects_in(spec.namespace))
             registrar.guard_app(self, name, f"manifests/{spec.namespace}/{name}", self._objects)
         paths = [each.obj.key.path for each in self._objects]
-        self.register_outputs(
-            {"namespace": spec.namespace, OBJECTS: paths, "urnPrefix": urn_prefix}
-        )
+        self._finish({"namespace": spec.namespace, OBJECTS: paths, "urnPrefix": urn_prefix})
 
     @property
     def namespace(self) -> pulumi.Output[str]:

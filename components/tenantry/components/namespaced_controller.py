@@ -49,7 +49,7 @@ class NamespacedController(Component):
             self._create_objects(registrar, registrar.objects_in(namespace, key))
             if not _registrar:
                 registrar.guard_controller(f"{namespace}/{key}", self._objects)
-        self.register_outputs({"namespace": namespace, "outputs": dict(self.outputs)})
+        self._finish({"namespace": namespace, "outputs": dict(self.outputs)})
 
     @property
     def namespace(self) -> pulumi.Output[str]:

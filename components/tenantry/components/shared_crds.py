@@ -38,9 +38,7 @@ class SharedCrds(Component):
             # A Cluster adds the guard itself, as there it covers the add-ons too.
             if not _registrar:
                 registrar.guard_shared_half(self, whole_cluster=False)
-        self.register_outputs(
-            {"crds": [e.obj.key.name for e in self._objects if is_crd(e.obj.key)]}
-        )
+        self._finish({"crds": [e.obj.key.name for e in self._objects if is_crd(e.obj.key)]})
 
     @property
     def crds(self) -> pulumi.Output[list[str]]:

@@ -54,4 +54,4 @@ class Tenant(Component):
                 for namespace in sorted(spec.namespace_names(name))
             }
             self._include(*self.namespaces.values())
-        self.register_outputs({"namespaces": list(self.namespaces)})
+        self._finish({"namespaces": list(self.namespaces)})

@@ -60,7 +60,7 @@ class TenantNamespace(Component):
             }
             self._include(*self.controllers.values())
             registrar.guard_namespace(self, name, self._objects)
-        self.register_outputs({"name": name, "controllers": list(self.controllers)})
+        self._finish({"name": name, "controllers": list(self.controllers)})
 
     @property
     def name(self) -> pulumi.Output[str]:

@@ -55,6 +55,11 @@ def member_role(operator: str, role: str) -> str:
     return f"tenantry:{slug(operator)}:{role}"
 
 
+def member_binding(operator: str, role: str) -> str:
+    """Names the RoleBinding that gives that ClusterRole to a namespace's members."""
+    return f"tenantry-{slug(operator)}-{role}"
+
+
 def copy_objects(
     operator: Operator, site: Site, api_server: ApiServer, hosting: Hosting, remarks: Remarks
 ) -> Iterator[KubeObject]:
@@ -92,7 +97,10 @@ def copy_objects(
         if rules.get(role) and operator.needed_crds():
             bound = member_role(operator.operator, role)
             yield rbac.bind(
-                site.namespace, f"tenantry-{name}-{role}", bound, rbac.subjects(members)
+                site.namespace,
+                member_binding(operator.operator, role),
+                bound,
+                rbac.subjects(members),
             )
 
 

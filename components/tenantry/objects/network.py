@@ -12,6 +12,7 @@ from tenantry.spec.unknown import has_stand_in, is_stand_in
 DEFAULT_DENY = "tenantry-default-deny"
 ALLOW = "tenantry-allow"
 EGRESS_PREFIX = "tenantry-egress-"
+SOLVER_POLICY = "tenantry-http-solver"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 SOLVER_PODS = {"matchLabels": {SOLVER_LABEL: "true"}}
 
@@ -54,7 +55,7 @@ def namespace_policies(
     if peers_with_ports := [peer for peer in network.ingress.values() if not peer.all_ports]:
         ends = [end for peer in peers_with_ports for end in peer_rule("from", peer)["from"]]
         rule = {"from": ends, "ports": ports([SOLVER_PORT])}
-        policy = network_policy(namespace, "tenantry-http-solver", SOLVER_PODS, ingress=[rule])
+        policy = network_policy(namespace, SOLVER_POLICY, SOLVER_PODS, ingress=[rule])
         yield policy.but(origin=("network", "ingress"))
 
 

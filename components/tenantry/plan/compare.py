@@ -15,6 +15,7 @@ from tenantry.plan.lifecycle import Lifecycle, Removal, is_namespace
 from tenantry.plan.model import Address, ClusterPlan, Danger, Risk, Step
 from tenantry.plan.moves import moves_between
 from tenantry.plan.removals import Leaving, Remaining, decide
+from tenantry.plan.review import review
 from tenantry.plan.teardowns import crds_by_operator, find_teardowns, may_tear_down
 from tenantry.spec.cluster import ClusterSpec
 
@@ -36,10 +37,13 @@ def plan_cluster(old: Rendering | None, new: Rendering) -> ClusterPlan:
         else:
             continue
         plan.steps.append((step, Address(key, obj.tenant or "")))
+        plan.bodies[key] = earlier.body if earlier else None, obj.body
+    plan.bodies |= {key: (obj.body, None) for key, obj in before.items()}
     if old:
         plan.steps += _removals(old, new, list(before.values())) if before else ()
         plan.risks += _changed_context(old.spec, new.spec)
         plan.moves = moves_between(old.spec, new.spec)
+    review(plan, new, old.spec if old else None)
     return plan
 
 

@@ -1,6 +1,7 @@
 """The fields that a step sets, changes or removes, as a reviewer is shown them."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ from tenantry.passwords import replace_passwords
 from tenantry.plan.differ import ABSENT, Difference, NamedIndex, by_name, differences
 from tenantry.plan.model import FieldChange
 from tenantry.spec.secret import Secret, SecretInput
+
+# Text that cannot be taken for a number, a boolean, a list or a change of its own.
+_BARE = re.compile(r"(?!(true|false|null|[\d.eE-]+)$)[\w/][\w./:@-]*|<[\w ,.-]+>", re.ASCII)
 
 
 def changed_fields(old: Body, new: Body) -> list[Difference]:
@@ -40,6 +44,11 @@ def as_field_change(difference: Difference) -> FieldChange:
     path, sides = difference.path, replace_passwords(masked([difference.old, difference.new]))
     texts = (None if v is ABSENT else json.dumps(v, ensure_ascii=False) for v in sides)
     return FieldChange(field_path(path), *texts)
+
+
+def plain_value(text: str | None) -> str:
+    """Shows one side of a changed field, without its quotes if it is plainly text."""
+    return text[1:-1] if text and text[0] == '"' and _BARE.fullmatch(text[1:-1]) else str(text)
 
 
 def field_path(path: SpecPath) -> str:

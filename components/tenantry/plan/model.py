@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tenantry.objects.model import Key
+from tenantry.objects.model import Body, Key
 
 
 class Action(enum.StrEnum):
@@ -77,6 +77,43 @@ class Move(NamedTuple):
     new: str
 
 
+class OwnerType(enum.StrEnum):
+    """What kind of thing an object belongs to."""
+
+    TENANT = "tenant"
+    ADDON = "addon"
+    OPERATOR = "operator"
+    """An operator's shared half. Its copies are their tenants'."""
+    PLATFORM = "platform"
+
+
+class Owner(NamedTuple):
+    """Whose an object is. The platform has no name."""
+
+    type: OwnerType
+    name: str
+
+
+class Event(enum.StrEnum):
+    """What a plan does to an owner as a whole."""
+
+    LEAVES = "leaves"
+    NEW = "new"
+    CHANGES = "changes"
+
+
+class Statement(NamedTuple):
+    """One thing that changes for an owner, in people's terms."""
+
+    owner: Owner
+    event: Event
+    topic: int
+    """Orders an owner's statements."""
+    text: str
+    namespaces: tuple[str, ...] = ()
+    """Where it holds, unless that is in all of the tenant's namespaces."""
+
+
 @dataclass
 class ClusterPlan:
     """The steps that a change makes on one cluster, by a diff or by a preview."""
@@ -90,3 +127,8 @@ class ClusterPlan:
     """The error, if the steps could not be worked out."""
     is_new: bool = False
     moves: list[Move] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What a preview's program said beside its warnings, such as a new exception."""
+    bodies: dict[Key, tuple[Body | None, Body | None]] = field(default_factory=dict)
+    """Each step's manifest before and after, from which `review` makes the summary."""
+    summary: list[Statement] = field(default_factory=list)

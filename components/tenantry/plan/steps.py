@@ -27,7 +27,7 @@ _FINDINGS_SHOWN = 3
 
 def created(key: Key, body: Body, action: Action = Action.CREATE) -> Step:
     """The step for an object that is new to the files."""
-    risks = list(_access_risks(key, None, body))
+    risks = list(access_risks(key, None, body))
     if is_crd(key):
         risks.append(Risk(Danger.CRD, "adds a kind to the whole cluster"))
         body = {"metadata": body["metadata"]}  # A schema runs to thousands of fields.
@@ -43,7 +43,7 @@ def updated(
     catalog: Catalog,
 ) -> Step:
     """The step for a changed object. `replaced_for` lists the immutable fields that change."""
-    risks = list(_access_risks(key, old, new))
+    risks = list(access_risks(key, old, new))
     if replaced_for:
         message = f"{', '.join(replaced_for)} cannot change, so"
         if catalog.holds_data(key) or claims_in_files(key, old) or has_kept_content(key, old):
@@ -105,7 +105,7 @@ def _mark_of(body: Body) -> object:
     return dig(body, "metadata", "annotations", DECOMMISSION)
 
 
-def _access_risks(key: Key, old: Body | None, new: Body) -> Iterator[Risk]:
+def access_risks(key: Key, old: Body | None, new: Body) -> Iterator[Risk]:
     """The rights that an object's new version adds, and the policies that it weakens."""
     if key.group == RBAC:
         yield from (Risk(Danger.RIGHTS, text) for text in new_rights(key, old, new))

@@ -1,10 +1,10 @@
 """The result of a diff or a preview over many clusters, before it is put into words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tenantry.plan.model import Action, Address, Move, Risk, Step
+from tenantry.plan.model import Action, Address, Danger, Event, Move, OwnerType, Risk, Step
 
 
 class FoldedStep(NamedTuple):
@@ -27,6 +27,34 @@ class RiskEntry(NamedTuple):
     risk: Risk
     clusters: Sequence[str]
     change: FoldedStep | None
+
+
+class RiskGroup(NamedTuple):
+    """Risks that are shown as one: those that some objects in the same places all have."""
+
+    danger: Danger
+    messages: Sequence[str]
+    clusters: Sequence[str]
+    changes: list[FoldedStep]
+
+
+class Line(NamedTuple):
+    """One statement of the summary, with where it holds. No namespaces means all the tenant's."""
+
+    text: str
+    namespaces: Sequence[str]
+    clusters: Sequence[str]
+
+
+class Section(NamedTuple):
+    """The statements about one tenant, add-on or operator, or those that several share."""
+
+    event: Event
+    type: OwnerType
+    owners: Mapping[str, Sequence[str]]
+    """The name of each, with its clusters."""
+    clusters: Sequence[str]
+    lines: Sequence[Line]
 
 
 class FoldedMove(NamedTuple):
@@ -55,6 +83,9 @@ class DiffReport:
     """Objects, counted once for each cluster."""
     failures: Sequence[Notice]
     risks: Sequence[RiskEntry]
+    risk_groups: Sequence[RiskGroup]
     warnings: Sequence[Notice]
     entries: Sequence[ClusterGroup]
-    moves: Sequence[FoldedMove] = ()
+    moves: Sequence[FoldedMove]
+    summary: Sequence[Section]
+    notes: Sequence[Notice]

@@ -1,12 +1,10 @@
 """Folds equal changes, across tenants and across clusters, into one report."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from tenantry.plan.model import Action, Address, ClusterPlan, Danger, FieldChange, Move, Risk, Step
+from tenantry.plan.model import Action, Address, ClusterPlan, Danger, Move, Risk, Step
 from tenantry.report.changes import (
     ClusterGroup,
     DiffReport,
@@ -14,7 +12,10 @@ from tenantry.report.changes import (
     FoldedStep,
     Notice,
     RiskEntry,
+    RiskGroup,
 )
+from tenantry.report.placeholders import Placeholders
+from tenantry.report.summary import fold_summaries
 
 Addresses = dict[Address, list[str]]
 Names = dict[str, str]
@@ -44,6 +45,7 @@ def fold(title: str, results: Sequence[ClusterPlan]) -> DiffReport:
     ]
     entries.sort(key=lambda entry: (-len(entry.clusters), position[entry.clusters[0]]))
 
+    risks = _collect_risks(results, entries)
     known = [result for result in results if result.failure is None]
     return DiffReport(
         title,
@@ -52,12 +54,15 @@ def fold(title: str, results: Sequence[ClusterPlan]) -> DiffReport:
         unchanged=[r.name for r in known if not (r.steps or r.risks or r.is_new)],
         counts={action: counts[action] for action in Action},
         failures=_fold_notices((r.name, r.failure) for r in results if r.failure is not None),
-        risks=_collect_risks(results, entries),
+        risks=risks,
+        risk_groups=_group_risks(risks),
         warnings=_fold_notices(
             (r.name, text) for r in results for text in dict.fromkeys(r.warnings)
         ),
         entries=entries,
         moves=_fold_moves(results),
+        summary=fold_summaries(results),
+        notes=_fold_notes(results),
     )
 
 
@@ -90,6 +95,19 @@ def _fold_notices(messages: Iterable[tuple[str, str]]) -> list[Notice]:
     return [Notice(names, message) for message, names in clusters.items()]
 
 
+def _fold_notes(results: Sequence[ClusterPlan]) -> list[Notice]:
+    """Joins the notes that differ only by naming their own cluster."""
+    alike: dict[str, dict[str, str]] = {}
+    for result in results:
+        for note in result.notes:
+            general = Placeholders({result.name: "<cluster>"}).text(note)
+            alike.setdefault(general, {})[result.name] = note
+    return [
+        Notice([*each], general if len(set(each.values())) > 1 else next(iter(each.values())))
+        for general, each in alike.items()
+    ]
+
+
 def _collect_risks(
     results: Sequence[ClusterPlan], entries: Sequence[ClusterGroup]
 ) -> list[RiskEntry]:
@@ -103,6 +121,21 @@ def _collect_risks(
         for change in entry.changes:
             found += (RiskEntry(risk, entry.clusters, change) for risk in change.step.risks)
     return sorted(found, key=lambda each: list(Danger).index(each.risk.danger))
+
+
+def _group_risks(risks: Sequence[RiskEntry]) -> list[RiskGroup]:
+    """Joins an object's risks of one type, and then the objects with equal risks in one place."""
+    of_changes: dict[object, tuple[RiskEntry, list[str]]] = {}
+    for entry in risks:
+        whose = id(entry.change) if entry.change else tuple(entry.clusters)
+        of_changes.setdefault((entry.risk.danger, whose), (entry, []))[1].append(entry.risk.message)
+    groups: dict[object, RiskGroup] = {}
+    for (risk, clusters, change), messages in of_changes.values():
+        places = change and frozenset((a.namespace, *on) for a, on in change.addresses.items())
+        alike = risk.danger, tuple(messages), tuple(clusters), places
+        group = groups.setdefault(alike, RiskGroup(risk.danger, messages, clusters, []))
+        group.changes.extend([change] if change else [])
+    return list(groups.values())
 
 
 def _own_cluster(addresses: Addresses) -> Names:
@@ -137,7 +170,7 @@ def _merge_alike(
     alike: dict[Step, list[Step]] = {}
     for step, addresses in groups.items():
         names = names_of(addresses)
-        alike.setdefault(_Placeholders(names).step(step) if names else step, []).append(step)
+        alike.setdefault(Placeholders(names).step(step) if names else step, []).append(step)
     merged: dict[Step, Addresses] = {}
     for general, steps in alike.items():
         joined = merged.setdefault(general if len(steps) > 1 else steps[0], {})
@@ -145,40 +178,3 @@ def _merge_alike(
             for address, clusters in groups[step].items():
                 joined.setdefault(address, []).extend(clusters)
     return merged
-
-
-class _Placeholders:
-    """Replaces names with their placeholders, wherever they stand as whole words."""
-
-    def __init__(self, names: Names) -> None:
-        self._names = names
-        words = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        self._word = re.compile(rf"(?<![\w<])(?:{words})(?![\w>])")
-
-    def step(self, step: Step) -> Step:
-        """The step with placeholders in its name, its fields and its risks."""
-        fields = []
-        for path, old, new in step.fields:
-            head, bracket, rest = path.partition("[name=")
-            path = head + bracket + self._text(rest)
-            fields.append(FieldChange(path, self._json(old), self._json(new)))
-        risks = tuple(Risk(danger, self._text(message)) for danger, message in step.risks)
-        return step._replace(name=self._text(step.name), fields=tuple(fields), risks=risks)
-
-    def _text(self, text: str) -> str:
-        """The text with a placeholder for each name that stands in it as a whole word."""
-        return self._word.sub(lambda match: self._names[match[0]], text)
-
-    def _json(self, text: str | None) -> str | None:
-        """JSON text with placeholders in its string values. None stays None."""
-        if text is None or not any(name in text for name in self._names):
-            return text
-        return json.dumps(self._value(json.loads(text)), ensure_ascii=False)
-
-    def _value(self, value: Any) -> Any:
-        """Parsed JSON with placeholders in its string values, but not in its keys."""
-        if isinstance(value, dict):
-            return {name: self._value(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._value(item) for item in value]
-        return self._text(value) if isinstance(value, str) else value

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from tenantry.plan.model import FieldChange
-from tenantry.report.changes import DiffReport, FoldedStep
+from tenantry.report.changes import DiffReport, FoldedStep, Section
 from tenantry.report.markdown import as_markdown
 from tenantry.report.output import json_text
 from tenantry.report.text import as_text
@@ -12,11 +12,14 @@ from tenantry.report.text import as_text
 FORMATS = ("text", "json", "markdown")
 
 
-def formatted(report: DiffReport, name: str, color: bool = False) -> str:
-    """The report in the format `name`: text, json or markdown. Only text can have color."""
+def formatted(report: DiffReport, name: str, color: bool = False, objects: bool = False) -> str:
+    """The report in the format `name`: text, json or markdown. Only text can have color.
+
+    `objects` shows the objects that text leaves out and that Markdown collapses.
+    """
     if name == "json":
         return json_text(_report_json(report)) + "\n"
-    return as_markdown(report) if name == "markdown" else as_text(report, color)
+    return as_markdown(report, objects) if name == "markdown" else as_text(report, color, objects)
 
 
 def _report_json(report: DiffReport) -> dict[str, Any]:
@@ -26,6 +29,7 @@ def _report_json(report: DiffReport) -> dict[str, Any]:
         "unchanged": report.unchanged,
         "counts": report.counts,
         "failures": [notice._asdict() for notice in report.failures],
+        "summary": [_section_json(section) for section in report.summary],
         "risks": [
             {
                 "type": risk.danger,
@@ -36,6 +40,7 @@ def _report_json(report: DiffReport) -> dict[str, Any]:
             for risk, clusters, change in report.risks
         ],
         "warnings": [notice._asdict() for notice in report.warnings],
+        "notes": [notice._asdict() for notice in report.notes],
         "moves": [
             {"tenant": move.tenant, "from": move.old, "to": move.new, "clusters": clusters}
             for move, clusters in report.moves
@@ -44,6 +49,15 @@ def _report_json(report: DiffReport) -> dict[str, Any]:
             {"clusters": clusters, "changes": [_step_json(each, len(clusters)) for each in changes]}
             for clusters, changes in report.entries
         ],
+    }
+
+
+def _section_json(section: Section) -> dict[str, Any]:
+    return {
+        "event": section.event,
+        "type": section.type,
+        "owners": [{"name": name, "clusters": on} for name, on in section.owners.items()],
+        "statements": [line._asdict() for line in section.lines],
     }
 
 

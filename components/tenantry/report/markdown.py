@@ -9,26 +9,41 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tenantry.report import words
-from tenantry.report.changes import ClusterGroup, DiffReport, FoldedMove, Notice, RiskEntry
+from tenantry.report.changes import ClusterGroup, DiffReport, Notice, RiskGroup, Section
 from tenantry.text import count, relayed, visible
 
 # GitHub takes 65,536 characters. The rest is for the closing note and what a workflow adds.
 MAX_BYTES = 62_000
 MAX_LINE = 600
 MAX_BLOCK_LINES = 80
+MAX_MESSAGES = 20
 
 
-def as_markdown(report: DiffReport) -> str:
-    """The report in Markdown, cut to fit a comment, with a note on what was left out."""
+def as_markdown(report: DiffReport, objects: bool = False) -> str:
+    """The report in Markdown, cut to fit a comment, with a note on what was left out.
+
+    Its objects are in a collapsed section, which `objects` opens.
+    """
     page = _Page()
     page.add(f"### {_code_span(page.line(report.title))}\n\n**{words.headline(report)}**\n\n")
     # Failures and warnings get a share, so that they cannot crowd out the risks.
     page.notices("Failed", "failure", report.failures, MAX_BYTES // 4)
-    page.risks(report.risks, MAX_BYTES * 7 // 8 if report.warnings else MAX_BYTES)
-    page.notices("Warning", "warning", report.warnings, MAX_BYTES)
-    page.moves(report.moves)
-    for entry in report.entries:
-        page.entry(entry)
+    # The summary is read first, but the risks get their room first.
+    summary_at = len(page.parts)
+    has_more = report.warnings or report.summary
+    page.risks(report.risk_groups, MAX_BYTES * 3 // 4 if has_more else MAX_BYTES)
+    page.notices("Warning", "warning", report.warnings, MAX_BYTES * 7 // 8)
+    later, page.parts = page.parts[summary_at:], page.parts[:summary_at]
+    page.summary(report.summary)
+    page.block("Moves, which recreate nothing", "move", [*map(words.move, report.moves)])
+    page.parts += later
+    page.block("Notes", "note", [*map(words.note, report.notes)])
+    if report.entries:
+        total = count(sum(report.counts.values()), "object")
+        page.parts.append(f"<details{' open' * objects}><summary>{total}</summary>\n\n")
+        for entry in report.entries:
+            page.entry(entry)
+        page.parts.append("</details>\n\n")
     return "".join(page.parts) + page.closing_note()
 
 
@@ -73,29 +88,43 @@ class _Page:
             if not self.add(title + _code_block("text", self.lines(relayed(message))), limit):
                 self._left_out[noun] += 1
 
-    def risks(self, risks: Sequence[RiskEntry], limit: int) -> None:
+    def summary(self, sections: Sequence[Section]) -> None:
+        """Adds as many sections of the summary as fit, each as a list."""
+        for section in sections:
+            noun, names, verb = words.heading(section)
+            who = f" {_code_span(self.line(names))}" if names else ""
+            where = _code_span(self.line(words.clusters(section.clusters)))
+            lines = [words.statement(line, section) for line in section.lines[:MAX_BLOCK_LINES]]
+            items = "".join(f"- {_code_span(self.line(line))}\n" for line in lines)
+            fits = self.add(f"**{noun}{who} {verb},** on {where}\n\n{items}\n")
+            self._left_out["statement"] += len(section.lines) - (len(lines) if fits else 0)
+
+    def risks(self, groups: Sequence[RiskGroup], limit: int) -> None:
         """Adds as many risks as fit within `limit`, worst first."""
-        if not risks:
+        if not groups:
             return
         self.add("#### Risks\n\n")
-        for index, (risk, clusters, change) in enumerate(risks):
-            what = f"{_code_span(self.line(words.subject(change, clusters)))} on " if change else ""
-            where = _code_span(self.line(words.clusters(clusters)))
-            item = f"- **{words.DANGERS[risk.danger]}:** {what}{where}\\\n"
-            if not self.add(f"{item}  {_code_span(self.line(risk.message))}\n", limit):
-                self._left_out["risk"] = len(risks) - index
+        for index, group in enumerate(groups):
+            subject = words.risk_subject(group)
+            what = f"{_code_span(self.line(subject))} on " if subject else ""
+            where = _code_span(self.line(words.clusters(group.clusters)))
+            lines = [f"- **{words.DANGERS[group.danger]}:** {what}{where}"]
+            lines += (f"  {_code_span(self.line(text))}" for text in group.messages[:MAX_MESSAGES])
+            if cut := len(group.messages[MAX_MESSAGES:]):
+                lines.append(f"  and {cut:,} more, which `--format json` lists")
+            if not self.add("\\\n".join(lines) + "\n", limit):
+                self._left_out["risk"] = len(groups) - index
                 break
         self.add("\n")
 
-    def moves(self, moves: Sequence[FoldedMove]) -> None:
-        """Adds the tenants that move between stacks, if they fit."""
-        block = _code_block("text", self.lines(map(words.move, moves)))
-        if moves and not self.add(f"#### Moves, which recreate nothing\n\n{block}"):
-            self._left_out["move"] = len(moves)
+    def block(self, heading: str, noun: str, lines: Sequence[str]) -> None:
+        """Adds some lines under a heading, if there are any and they fit."""
+        if lines and not self.add(f"#### {heading}\n\n{_code_block('text', self.lines(lines))}"):
+            self._left_out[noun] = len(lines)
 
     def entry(self, entry: ClusterGroup) -> None:
         """Adds the steps that a group of clusters shares, as many as fit on the page."""
-        title = f"#### Changes on {_code_span(self.line(words.clusters(entry.clusters)))}\n\n"
+        title = f"#### Objects on {_code_span(self.line(words.clusters(entry.clusters)))}\n\n"
         room = MAX_BYTES - self._size - len(title.encode()) - 2 * (MAX_LINE + 10)
         shown: list[str] = []
         for change in entry.changes if room > 0 else ():

@@ -66,6 +66,7 @@ def print_outcome(outcome: Outcome) -> None:
     lines += [f"  warning: {visible(warning)}" for warning in warnings[:_SHOWN]]
     if len(warnings) > _SHOWN:
         lines.append(f"  and {len(warnings) - _SHOWN:,} more, which --format json lists")
+    lines += [f"  {visible(note)}" for note in dict.fromkeys(outcome.tally.notes)]
     lines += [f"  {visible(line)}" for line in (outcome.error or "").splitlines()]
     say("\n".join(lines))
 
@@ -141,6 +142,7 @@ def _sum_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "orphans": [key._asdict() for each in outcomes for key in each.orphans],
         "pruned": [key._asdict() for each in outcomes for key in each.pruned],
         "warnings": list(dict.fromkeys(text for tally in tallies for text in tally.warnings)),
+        "notes": list(dict.fromkeys(text for tally in tallies for text in tally.notes)),
         "held": [text.removeprefix(HELD) for text in held],
         "error": "\n".join(errors) or None,
     }

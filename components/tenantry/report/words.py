@@ -2,12 +2,20 @@
 
 import difflib
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tenantry.plan.model import Action, Danger, FieldChange
-from tenantry.report.changes import DiffReport, FoldedMove, FoldedStep
+from tenantry.plan.fields import plain_value
+from tenantry.plan.model import Action, Danger, Event, FieldChange, OwnerType
+from tenantry.report.changes import (
+    DiffReport,
+    FoldedMove,
+    FoldedStep,
+    Line,
+    Notice,
+    RiskGroup,
+    Section,
+)
 from tenantry.text import count, some, visible
 
 MAX_NAMES = 6
@@ -33,8 +41,18 @@ SIGNS = {
     Action.ADOPT: "+",
 }
 _VERBS = {**{action: action.value for action in Action}, Action.KEEP: "leave in the cluster"}
-# Text that cannot be taken for a number, a boolean, a list or a change of its own.
-_BARE = re.compile(r"(?!(true|false|null|[\d.eE-]+)$)[\w/][\w./:@-]*|<[\w ,.-]+>", re.ASCII)
+_NOUNS = {
+    OwnerType.TENANT: ("tenant", "tenants"),
+    OwnerType.ADDON: ("add-on", "add-ons"),
+    OwnerType.OPERATOR: ("shared half of the operator", "shared halves of the operators"),
+    OwnerType.PLATFORM: ("platform", "platforms"),
+}
+_EVENTS = {
+    Event.LEAVES: ("leaves", "leave"),
+    Event.NEW: ("is new", "are new"),
+    Event.CHANGES: ("changes", "change"),
+}
+EVENT_SIGNS = {Event.LEAVES: "-", Event.NEW: "+", Event.CHANGES: "~"}
 
 
 def headline(report: DiffReport) -> str:
@@ -52,7 +70,10 @@ def headline(report: DiffReport) -> str:
         parts.append(f"{len(report.changed)} of {total} {verb}{added}{objects}.")
         if moving := len({each.move.tenant for each in report.moves}):
             parts.append(f"{count(moving, 'tenant')} to move between stacks.")
-        parts.append(f"{count(len(report.risks), 'risk')}." if report.risks else "No risks found.")
+        risks = len(report.risk_groups)
+        parts.append(f"{count(risks, 'risk')}." if risks else "No risks found.")
+    elif report.summary:
+        parts.append(f"No object changes in {count(len(report.unchanged), 'cluster')}.")
     elif report.unchanged:
         parts.append(f"No changes in {count(len(report.unchanged), 'cluster')}.")
     return " ".join(parts)
@@ -62,6 +83,52 @@ def clusters(names: Sequence[str]) -> str:
     """Names some clusters, and only the first few if there are many."""
     listed = visible(some(names, MAX_NAMES))
     return f"{len(names)} clusters ({listed})" if len(names) > MAX_NAMES else listed
+
+
+def heading(section: Section) -> tuple[str, str, str]:
+    """Words a section's heading in three parts, as in `The tenant`, `shop` and `is new`.
+
+    An owner that is on only some of the section's clusters says on which one, or on how many.
+    """
+    names = [name + _only_on(on, section.clusters) for name, on in section.owners.items()]
+    is_many = len(names) > 1
+    number = f"{len(names):,} " if len(names) > MAX_NAMES else ""
+    noun = f"The {number}{_NOUNS[section.type][is_many]}"
+    return noun, visible(some(names, MAX_NAMES)), _EVENTS[section.event][is_many]
+
+
+def statement(line: Line, section: Section) -> str:
+    """Words a statement, with its namespaces and clusters unless it holds in them all."""
+    where = [f"in {some(line.namespaces, MAX_NAMES)}"] if line.namespaces else []
+    if len(line.clusters) < len(section.clusters):
+        where.append(f"on {clusters(line.clusters)}")
+    return visible(f"{line.text} ({'; '.join(where)})" if where else line.text)
+
+
+def risk_subject(group: RiskGroup) -> str:
+    """Names the objects that have a group's risks. It is empty for those of whole clusters."""
+    if len(group.changes) <= 1:
+        return "".join(subject(change, group.clusters) for change in group.changes)
+    names, kind = [], ""
+    for step, addresses in group.changes:
+        name = step.name or next(iter(addresses)).key.name
+        names.append(name if step.kind == kind else f"{step.kind} {name}")
+        kind = step.kind
+    found = group.changes[0].addresses.items()
+    places = [at.namespace + _only_on(on, group.clusters) for at, on in found if at.namespace]
+    return visible(some(names, MAX_NAMES) + (f" in {some(places, MAX_NAMES)}" if places else ""))
+
+
+def _only_on(names: Sequence[str], among: Sequence[str]) -> str:
+    """Says on which cluster something is, or on how many, unless it is on all of `among`."""
+    if len(names) == len(among):
+        return ""
+    return f" on {names[0] if len(names) == 1 else count(len(names), 'cluster')}"
+
+
+def note(notice: Notice) -> str:
+    """Words what a preview's program said, after the clusters on which it did."""
+    return visible(f"{clusters(notice.clusters)}: {notice.message}")
 
 
 def move(folded: FoldedMove) -> str:
@@ -82,9 +149,7 @@ def subject(change: FoldedStep, among: Sequence[str]) -> str:
         place = address.namespace if len(addresses) > 1 and address.namespace else address.key.name
         if len(addresses) == 1:
             place = address.key.qualified_name
-        if len(names) < len(among):
-            place += f" on {names[0] if len(names) == 1 else count(len(names), 'cluster')}"
-        places.append(place)
+        places.append(place + _only_on(names, among))
     listed = some(places, MAX_NAMES)
     if len(places) == 1 or not step.name:
         total = f" ({len(places)} in all)" if len(places) > MAX_NAMES else ""
@@ -123,11 +188,11 @@ def _field_lines(field: FieldChange) -> Iterator[str]:
             margin = "      | " if line[0] == " " else f"{line[0]}       "
             yield "        ..." if line.startswith("@@") else margin + line[1:]
     elif old is None or new is None:
-        yield f"{'+' if old is None else '-'}     {path}: {_value(old or new)}"
+        yield f"{'+' if old is None else '-'}     {path}: {plain_value(old or new)}"
     elif old == new:
-        yield f"      {path}: {_value(new)} (its value changes)"
+        yield f"      {path}: {plain_value(new)} (its value changes)"
     else:
-        yield f"      {path}: {_value(old)} -> {_value(new)}"
+        yield f"      {path}: {plain_value(old)} -> {plain_value(new)}"
 
 
 def _patch(before: list[str], after: list[str]) -> list[str]:
@@ -147,8 +212,3 @@ def _patch(before: list[str], after: list[str]) -> list[str]:
     if [line for line in before if line not in gone] == [ln for ln in after if ln not in come]:
         before, after = [ln for ln in before if ln in gone], [ln for ln in after if ln in come]
     return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
-
-
-def _value(text: str | None) -> str:
-    """Shows a JSON value, without its quotes if it is plainly text."""
-    return text[1:-1] if text and text[0] == '"' and _BARE.fullmatch(text[1:-1]) else str(text)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tenantry.plan.model import ClusterPlan
+from tenantry.plan.review import review
 from tenantry.rollout.deploy import Outcome, StackRollout
 from tenantry.rollout.survey import FleetCluster, Survey
 from tenantry.spec.stacks import team_stacks
@@ -152,10 +153,13 @@ class ClusterRollout:
         for rollout, part in zip(teams, plans, strict=True):
             plan.steps += part.steps
             plan.warnings += part.warnings
+            plan.notes += part.notes
+            plan.bodies |= part.bodies
             if part.failure:
                 self._unplanned[rollout] = part.failure
                 failures.append(f"the stack {rollout.outcome.stack}: {part.failure}")
         plan.failure = "\n".join(failures) or None
         self.can_deploy = bool(own) or len(failures) < len(teams)
         plan.moves = [move for target in survey.targets for move in target.moves]
+        review(plan, self._cluster.rendering)
         return plan

@@ -93,6 +93,7 @@ class StackRollout:
         arriving = self.target.arriving if is_first else ()
         outcome.tally = Tally(
             warnings=earlier.warnings,
+            notes=earlier.notes,
             arriving=arriving,
             given_up=self._of_others,
         )
@@ -145,6 +146,7 @@ class StackRollout:
         plan = ClusterPlan(self.outcome.cluster)
         for obj in self._cluster.objects_of(self.target.given):
             plan.steps.append((created(obj.key, obj.body), Address(obj.key, obj.tenant or "")))
+            plan.bodies[obj.key] = None, obj.body
         return plan
 
     def _plan(self, with_others: bool, prune: bool, config: Path | None) -> ClusterPlan:

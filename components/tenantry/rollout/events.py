@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenantry.components.support import urns
+from tenantry.components.support.notes import is_note
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Key, KubeObject, key_of
 from tenantry.plan.holds import HELD
@@ -32,6 +33,8 @@ class Tally:
 
     counts: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """The new exceptions, and the line that counts the notices which were not shown."""
     forgotten: list[KubeObject] = field(default_factory=list)
     """What Pulumi dropped from its state without deleting it."""
     held: list[str] = field(default_factory=list)
@@ -114,6 +117,8 @@ class Tally:
                 self._errors.append(_object_prefix(urn) + message)
             case "warning":
                 self.warnings.append(_object_prefix(urn) + message)
+            case "info" if is_note(message):
+                self.notes.append(message)
             case "info#err":
                 self._printed.append(message)
 

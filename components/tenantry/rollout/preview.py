@@ -4,6 +4,7 @@ import json
 from collections.abc import Container, Iterator
 from typing import Any
 
+from tenantry.components.support.notes import is_note
 from tenantry.errors import SpecPath
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.cluster import Rendering
@@ -71,6 +72,7 @@ def read_preview(
         plan.failure = "\n".join(lines) or f"pulumi failed (exit {exit_code})"
         return plan
 
+    plan.notes = [*filter(is_note, _diagnostics(digest, "info"))]
     previewed = digest.get("steps") or []
     plan.is_new = any(
         s["op"] == "create" and _type_token(s) == "pulumi:pulumi:Stack" for s in previewed
@@ -81,6 +83,9 @@ def read_preview(
         key = _key_of_step(step)
         planned = _plan_step(step, key, deleted, rendering.catalog)
         tenant = dig(_resource_of(step), "inputs", "metadata", "labels", TENANT)
+        old, new = (_rendered_body(step.get(side)) for side in ("oldState", "newState"))
+        is_new = planned.action in (Action.CREATE, Action.ADOPT)
+        plan.bodies[key] = None if is_new else old, None if step["op"] == "delete" else new
         plan.steps.append((planned, Address(key, str(tenant or ""))))
     return plan
 

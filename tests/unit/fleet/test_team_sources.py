@@ -89,7 +89,7 @@ def test_diff_and_explain_follow_the_pin(stacks, team):
     assert "there is no copy" in stacks.run("diff", "--base", "HEAD", code=2)
     stacks.run("vendor")
     shutil.rmtree(team.root)
-    assert '"10" -> "20"' in stacks.run("diff", "--base", "HEAD")
+    assert "goes from 10 to 20" in stacks.run("diff", "--base", "HEAD")
     assert f"{FILE}:3" in stacks.run("explain", "dev", "tenants.payments.quota.pods")
 
 

@@ -8,6 +8,7 @@ from tenantry.checks.app import judge_app
 from tenantry.components.support import engine, identity, messages, urns
 from tenantry.components.support.checks import Checked, as_sent, undeployable
 from tenantry.components.support.declared import this_run
+from tenantry.components.support.notices import Notices
 from tenantry.components.support.provider import Connection
 from tenantry.components.support.resolution import MUST_BE_KNOWN, Resolution
 from tenantry.components.support.waits import Waits
@@ -47,12 +48,14 @@ class AppChecks:
         spec: ManifestsSpec,
         urn_prefix: str,
         resolution: Resolution,
+        notices: Notices,
         has_dependencies: bool,
     ) -> None:
         if is_stand_in(spec.namespace):
             raise BadInput([Problem(MUST_BE_KNOWN, ("namespace",))])
         self._component, self._spec, self._prefix = component, spec, urn_prefix
         self._resolution, self._declared = resolution, this_run().declared[urn_prefix]
+        self._notices = notices
         self._earlier = {
             key: obj
             for key, obj in self._declared.objects.items()
@@ -133,7 +136,7 @@ class AppChecks:
         warnings = list(filter(is_of_app, rendering.warnings))
         if home.namespace:
             warnings += idle_kinds(selection.objects, home, rendering.catalog)
-        messages.warn([*in_apps_terms(warnings), *verdict.warnings])
+        self._notices.warn([*in_apps_terms(warnings), *verdict.warnings])
         return selection
 
     def _preflight(
@@ -167,6 +170,7 @@ class AppChecks:
         # So that the stack remembers the namespace for as long as it has any object there.
         resolution.outputs.append(identity.remember_namespace(cluster, self._prefix).urn)
         messages.warn(in_apps_terms(result.notices))
+        self._notices.warn(in_apps_terms(result.standing), is_from_cluster=True)
         return Checked(selection, self._prefix, resolution, connection, result, waits)
 
     def _others_objects(self) -> Collection[Key]:

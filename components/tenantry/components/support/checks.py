@@ -11,6 +11,7 @@ from tenantry.checks.together import judge_together
 from tenantry.components.support import engine, identity, messages
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.inputs import LONGEST_NOTE, provider_inputs
+from tenantry.components.support.notices import Notices
 from tenantry.components.support.provider import Connection
 from tenantry.components.support.resolution import MUST_BE_KNOWN, Resolution
 from tenantry.components.support.secrets import config_problem
@@ -32,8 +33,6 @@ from tenantry.plan.holds import HELD, HOLD_VARIABLE
 from tenantry.plan.lifecycle import Lifecycle
 from tenantry.spec.secret import secret_names
 from tenantry.spec.unknown import has_stand_in, is_stand_in
-
-_EXCEPTIONS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,7 @@ class Checks:
         selection: Selection,
         urn_prefix: str,
         resolution: Resolution,
+        notices: Notices,
         *,
         whole_stack: bool = False,
         whole_tenants: bool,
@@ -77,6 +77,7 @@ class Checks:
         self._cluster, self._selection, self._urn_prefix = cluster, selection, urn_prefix
         self._whole_stack, self._whole_tenants = whole_stack, whole_tenants
         self._declared, self._resolution = this_run().declared[urn_prefix], resolution
+        self._notices = notices
         # A spec from files has its cluster's ranges. Any other learns them from those before it.
         rendering, earlier = selection.rendering, self._declared.selections
         ranges = [cidr for each in earlier for cidr in own_ranges(each.rendering.spec)]
@@ -85,7 +86,7 @@ class Checks:
             self._selection = replace(selection, rendering=rendering)
 
     def prove(self) -> None:
-        """Runs every check that needs no cluster, and logs the warnings and exceptions."""
+        """Runs every check that needs no cluster, and logs new warnings and exceptions."""
         if problems := list(self._faults()):
             raise BadInput(self._cluster.locate(problems))
         verdict = self._cluster.verdict
@@ -98,14 +99,8 @@ class Checks:
 
         warnings = filter(self._is_selected, [*self._cluster.warnings, *verdict.warnings])
         unseen = set() if self._whole_stack else set(self._paths_to_other_tenants())
-        messages.warn(warning for warning in warnings if warning.path not in unseen)
-        lines = [*{e.headline: None for e in verdict.exceptions if self._is_selected(e.summary)}]
-        if hidden := len(lines[_EXCEPTIONS_SHOWN:]):
-            lines[_EXCEPTIONS_SHOWN:] = [f"and {hidden} more"]
-        if lines:
-            pulumi.log.info(
-                messages.redacted("\n  ".join(["Declared exceptions to isolation:", *lines]))
-            )
+        self._notices.warn(warning for warning in warnings if warning.path not in unseen)
+        self._notices.tell_exceptions(e for e in verdict.exceptions if self._is_selected(e.summary))
 
     def _tell_what_is_known(self) -> None:
         """Gives the faults and findings as warnings, since stand-ins may have caused them."""
@@ -161,6 +156,7 @@ class Checks:
         identity.remember(cluster, self._urn_prefix)
         waits = waits._replace(not_awaited=result.not_awaited)
         messages.warn(self._cluster.locate(result.notices))
+        self._notices.warn(self._cluster.locate(result.standing), is_from_cluster=True)
         placed = [fault.problem for fault in result.faults if fault.keys or fault.problem.path]
         faults = self._cluster.locate(placed)
         faults += (f.problem for f in result.faults if not (f.keys or f.problem.path))

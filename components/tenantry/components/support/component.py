@@ -15,10 +15,12 @@ from tenantry.components.support.engine import (
 )
 from tenantry.components.support.locks import with_locked_values
 from tenantry.components.support.messages import without_traceback
+from tenantry.components.support.notices import Notices
 from tenantry.components.support.object_resource import ObjectResource
 from tenantry.components.support.provider import Connection, connection_for_provider
 from tenantry.components.support.registrar import Registrar
 from tenantry.components.support.resolution import Resolution
+from tenantry.components.support.stored import NOTICES
 from tenantry.errors import BadInput
 from tenantry.objects.model import KubeObject
 from tenantry.objects.selection import Selection
@@ -51,12 +53,18 @@ class Component(pulumi.ComponentResource):
         note_component(type_token, urn_prefix + name)
         self._objects: list[ObjectResource] = []
         self._resolution = Resolution(self)
+        self._notices = Notices(urn_prefix + name)
         self._has_dependencies = opts is not None and opts.depends_on not in (None, [])
 
     @property
     def resources(self) -> Mapping[str, ObjectResource]:
         """Every object below this component, by kind and name: `ConfigMap shop/settings`."""
         return {str(each.obj.key): each for each in self._objects}
+
+    def _finish(self, outputs: Mapping[str, Any]) -> None:
+        """Registers the outputs, and with them the digests of the notices that it has had."""
+        digests = {NOTICES: self._notices.output} if self._notices.output else {}
+        self.register_outputs({**outputs, **digests})
 
     def _resolved(self, model: type[S], args: Any) -> S:
         """Waits for the Inputs among some arguments, and returns those as a spec of plain data."""
@@ -104,7 +112,12 @@ class Component(pulumi.ComponentResource):
         """Checks a selection against the passed provider's cluster, and returns its registrar."""
         provider = self._passed_provider()
         checks = Checks(
-            cluster, selection, urn_prefix, self._resolution, whole_tenants=whole_tenants
+            cluster,
+            selection,
+            urn_prefix,
+            self._resolution,
+            self._notices,
+            whole_tenants=whole_tenants,
         )
         checks.prove()
         return Registrar(

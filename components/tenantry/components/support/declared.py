@@ -5,7 +5,7 @@ A Tenant that follows a SharedCrds finds its CRDs here, before they exist in the
 
 import asyncio
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -59,6 +59,10 @@ class Run:
         """The components of the state, by type and name, that a prefixed one has taken over."""
         self.providers: dict[pulumi.ProviderResource, dict[Kind, pulumi.ProviderResource]] = {}
         """For each provider, those that its ConfigMaps and its Secrets get."""
+        self.notices_not_shown: Counter[str] = Counter()
+        """How many there are of each kind, such as `unchanged warning`."""
+        self.clusters_to_check: set[str | None] = set()
+        """The clusters for which `tenantry check` lists those. None stands for any it does not."""
         self._outputs: dict[int, tuple[Any, pulumi.Output[Any]]] = {}
 
     @cached_property

@@ -14,6 +14,8 @@ RETAINED = "retained"
 """A guard's output, which lists those of its objects that Pulumi was told to leave behind."""
 MARKS = "marks"
 """Another, with the URN and the deployed mark of each object with data that a tenant may edit."""
+NOTICES = "notices"
+"""A component's output, with a digest of each standing notice that its deploy has shown."""
 
 
 class StoredState:
@@ -48,6 +50,12 @@ class StoredState:
         """The URN of each DeletionCheck, by its name."""
         found = (urn for urn in self.outputs if urns.type_in(urn) == urns.CHECK)
         return {urn.split("::", 3)[3]: urn for urn in found}
+
+    @cached_property
+    def notices(self) -> set[str]:
+        """The digests of the standing notices that the last deploy had."""
+        ours = (each for urn, each in self.outputs.items() if urns.is_tenantrys(urn))
+        return {digest for outputs in ours for digest in outputs.get(NOTICES, "").split()}
 
     def find(self, type_token: str, name: str) -> dict[str, Any] | None:
         """The outputs of a resource that has no parent, if the state has it."""

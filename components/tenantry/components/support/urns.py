@@ -39,6 +39,11 @@ def type_in(urn: str) -> str:
     return urn.split("::")[2].rpartition("$")[2]
 
 
+def is_tenantrys(urn: str) -> bool:
+    """Whether a resource is one of tenantry's components."""
+    return type_in(urn).startswith("tenantry:index:")
+
+
 def is_spared(urn: str) -> bool:
     """Whether a resource only keeps Pulumi from deleting an object that has left the files."""
     return urn.split("::", 3)[3].startswith(SPARED)

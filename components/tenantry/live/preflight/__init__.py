@@ -25,7 +25,7 @@ from tenantry.live.preflight import (
     room,
     teardowns,
 )
-from tenantry.live.preflight.losses import loss_notices
+from tenantry.live.preflight.losses import add_loss_notices
 from tenantry.live.preflight.model import Preflight, Proposal, Stored
 from tenantry.objects.kinds import CRD, RBAC
 from tenantry.objects.model import Key, KubeObject
@@ -69,7 +69,7 @@ def run_preflight(client: Client, identity: ClusterIdentity, proposal: Proposal)
     holds.settle(proposal, result)
     teardowns.settle(result)
     result.refusals += prerequisites.missing_namespaces(proposal, result)
-    result.notices += loss_notices(proposal, result)
+    add_loss_notices(proposal, result)
     return result
 
 

@@ -20,7 +20,7 @@ from tenantry.live.preflight import (
     room,
     stored_here,
 )
-from tenantry.live.preflight.losses import loss_notices
+from tenantry.live.preflight.losses import add_loss_notices
 from tenantry.live.preflight.model import Preflight, Proposal
 from tenantry.live.preflight.prerequisites import unknown_kinds
 from tenantry.objects.app import AppNamespace
@@ -90,7 +90,7 @@ def run_app_preflight(
         replacement.check(proposal, result)
         room.check(proposal, result)
         result.refusals += (fault.problem for fault in result.faults)
-        result.notices += loss_notices(proposal, result)
+        add_loss_notices(proposal, result)
     return result
 
 

@@ -33,7 +33,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
                 continue
             lead = f"{obj.key} is deployed already, and is not waited for"
             result.not_awaited.add(obj.key)
-        result.notices += (Problem(f"{lead}: {reason}", obj.origin) for reason in reasons)
+        result.standing += (Problem(f"{lead}: {reason}", obj.origin) for reason in reasons)
 
 
 def _controllers(proposal: Proposal) -> Iterator[tuple[Operator, KubeObject]]:

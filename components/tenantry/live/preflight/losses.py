@@ -1,6 +1,6 @@
 """Warns of the data that a deploy deletes, and of the data that is marked to go later."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from tenantry.errors import Problem
 from tenantry.kube.client import Client
@@ -15,8 +15,8 @@ _NAMES_SHOWN = 5
 _FLEETING = {"Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"}
 
 
-def loss_notices(proposal: Proposal, result: Preflight) -> Iterator[Problem]:
-    """Yields a notice for each object with data that the deploy deletes, or that has a mark."""
+def add_loss_notices(proposal: Proposal, result: Preflight) -> None:
+    """Adds a notice for each object with data that the deploy deletes, or that has a mark."""
     stopped = (each.teardown for each in result.finalizations if each.is_stopped)
     doomed = result.doomed - {obj.key for teardown in stopped for obj in teardown.needed}
     catalog = proposal.selection.rendering.catalog
@@ -25,7 +25,7 @@ def loss_notices(proposal: Proposal, result: Preflight) -> Iterator[Problem]:
         live = result.snapshot.get(key) if stands_alone and not gives_access(key) else None
         if owned := result.dependents.seen_with(live) if live else []:
             names = some(sorted(str(each.key) for each in owned), _NAMES_SHOWN)
-            yield Problem(f"this deploy deletes {key}, and with it {names}")
+            result.notices.append(Problem(f"this deploy deletes {key}, and with it {names}"))
     deleted = {key: ("this deploy deletes it", ()) for key in doomed if catalog.holds_data(key)}
     marked = {}
     for obj in proposal.selection.objects:
@@ -34,19 +34,19 @@ def loss_notices(proposal: Proposal, result: Preflight) -> Iterator[Problem]:
             marked[obj.key] = ("removing it from the files will delete it", obj.origin)
         elif mark == "keep" and obj.key.kind == "Namespace":
             message = "is marked to be kept: when it leaves the files, it stays in the cluster"
-            yield Problem(f"{obj.key} {message}", obj.origin)
+            result.standing.append(Problem(f"{obj.key} {message}", obj.origin))
     outlooks = deleted | marked
     contents = _irreplaceable_contents(
         result.snapshot.client, catalog, {key.name for key in outlooks if key.kind == "Namespace"}
     )
     for key, (outlook, path) in outlooks.items():
+        told = result.notices if key in deleted else result.standing
+        start = f"{key} is marked for deletion, and {outlook}"
         if key.kind == "Namespace":
             held = contents.get(key.name) or "nothing but what tenantry manages"
-            yield Problem(
-                f"{key} is marked for deletion, and {outlook}. Lost with it: {held}", path
-            )
+            told.append(Problem(f"{start}. Lost with it: {held}", path))
         elif namespace_key(key.namespace) not in (deleted if key in deleted else outlooks):
-            yield Problem(f"{key} is marked for deletion, and {outlook}, with all it holds", path)
+            told.append(Problem(f"{start}, with all it holds", path))
 
 
 def _irreplaceable_contents(

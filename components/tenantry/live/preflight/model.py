@@ -128,6 +128,9 @@ class Preflight:
     """What stops the whole deploy."""
     faults: list[Fault] = field(default_factory=list)
     notices: list[Problem] = field(default_factory=list)
+    """What this deploy does, or leaves undone, that its user should know."""
+    standing: list[Problem] = field(default_factory=list)
+    """The notices that hold whatever is deployed. Only a new or changed one is shown."""
     postponed: Collection[Key] = ()
     """The objects that must wait for another stack."""
     held: set[Key] = field(default_factory=set)

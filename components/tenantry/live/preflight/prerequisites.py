@@ -20,7 +20,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
     refusals = notices if proposal.awaits_resources else result.refusals
     postponed = _postponed(proposal, snapshot)
     result.postponed = {obj.key for obj in postponed}
-    missing = _missing_shared_half(proposal, snapshot, notices)
+    missing = _missing_shared_half(proposal, snapshot, result.standing)
     missing = missing or list(_missing_crds(proposal, snapshot))
     refusals += missing or unknown_kinds(proposal, snapshot, notices)
     for name, obj in {obj.key.namespace: obj for obj in postponed}.items():
@@ -33,11 +33,12 @@ def check(proposal: Proposal, result: Preflight) -> None:
         notices.append(Problem(message, obj.origin))
     for name, install, path in _missing_controllers(proposal, snapshot):
         if result.identity.is_sandbox:
-            notices.append(Problem(f"{name} is not on this sandbox, so nothing acts on it", path))
+            message = f"{name} is not on this sandbox, so nothing acts on it"
+            result.standing.append(Problem(message, path))
         else:
             refusals.append(Problem(f"needs {name}, which is not on this cluster; {install}", path))
     coming = [*proposal.earlier.values(), *proposal.selection.objects]
-    notices += live_warnings(proposal.selection.copies, reader(snapshot.client, coming))
+    result.standing += live_warnings(proposal.selection.copies, reader(snapshot.client, coming))
     _check_crd_upgrades(proposal, result)
 
 
@@ -184,9 +185,9 @@ def _check_crd_upgrades(proposal: Proposal, result: Preflight) -> None:
         verdict = check_crd_upgrades(snapshot.client, bodies, waivers, format_path(key))
         origins: dict[str, SpecPath] = {name: (*key, name) for name in waivers}
         origins |= {name: obj.origin for name, obj in crds.items()}
-        result.notices += (
-            _with_details(text, origins.get(name, ())) for name, text in verdict.notices
-        )
+        is_edited = any(obj.key in result.edited for obj in crds.values())
+        told = result.notices if is_edited else result.standing
+        told += (_with_details(text, origins.get(name, ())) for name, text in verdict.notices)
         keys = [obj.key for obj in crds.values()]
         for name, text in verdict.refusals:
             problem = _with_details(text, origins.get(name, ()))

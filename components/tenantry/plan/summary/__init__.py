@@ -1,0 +1,108 @@
+"""Says what a plan changes in people's terms: tenants, members, connections, sizes and versions.
+
+Every step is accounted for. It has sentences of its own, or it is part of something that has one,
+as the contents of a deleted namespace are, or else its object and fields are named as they are.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from tenantry.checks.isolation.authorizer import is_binding
+from tenantry.checks.isolation.network import POLICY
+from tenantry.objects.audit import is_restriction
+from tenantry.objects.kinds import is_crd, is_workload
+from tenantry.objects.model import DECOMMISSION, TENANT
+from tenantry.plan.changes import Change, Changes
+from tenantry.plan.fields import field_path
+from tenantry.plan.lifecycle import is_namespace
+from tenantry.plan.model import Action, Event, Owner, OwnerType, Statement
+from tenantry.plan.summary import access, connections, namespaces, objects, operators, settings
+from tenantry.plan.summary.sentences import Sentence, Told, joined
+from tenantry.spec.cluster import ClusterSpec
+
+# What a Namespace hands down to the objects in it.
+_INHERITED = (
+    field_path(("metadata", "annotations", DECOMMISSION)),
+    field_path(("metadata", "labels", TENANT)),
+)
+
+
+def summarize(changes: Changes, before: ClusterSpec | None) -> list[Statement]:
+    """Returns the statements about one cluster, with those that hold in several namespaces once."""
+    found: dict[tuple[Owner, str], list[Sentence]] = defaultdict(list)
+    versions = operators.versions(changes.rendering)
+    for change in changes.all:
+        owner = change.owner
+        is_inside = owner.type is OwnerType.TENANT
+        for sentence in _sentences(change, changes, versions):
+            namespace = change.address.namespace if is_inside and sentence.is_local else ""
+            found[owner, namespace].append(sentence)
+    for owner, sentence in connections.reach(changes):
+        found[owner, ""].append(sentence)
+    for owner, namespace, sentence in settings.sentences(before, changes.rendering.spec):
+        found[owner, namespace].append(sentence)
+
+    places: dict[tuple[Owner, int, str], list[str]] = defaultdict(list)
+    for (owner, namespace), sentences in found.items():
+        for topic, text in joined(sentences):
+            places[owner, topic, text].append(namespace)
+    own: dict[str, set[str]] = defaultdict(set)
+    for namespace, tenant in changes.tenant_of.items() if places else ():
+        own[tenant].add(namespace)
+    for namespace, change in changes.namespaces.items():
+        own[change.address.tenant].add(namespace)
+    return [
+        Statement(owner, changes.event_of(owner), topic, text, _unless_all(names, own[owner.name]))
+        for (owner, topic, text), names in places.items()
+    ]
+
+
+def _unless_all(names: Collection[str], every: set[str]) -> tuple[str, ...]:
+    """The namespaces to name in a statement: none if it holds in `every` one of its tenant's."""
+    named = set(names) - {""}
+    return () if named == every else tuple(sorted(named))
+
+
+def _sentences(
+    change: Change, changes: Changes, versions: operators.Versions
+) -> Iterator[Sentence]:
+    """Yields what is to be said of one step."""
+    told = _told(change, changes, versions)
+    yield from told.sentences
+    if change.step.action in (Action.UPDATE, Action.REPLACE):
+        around = changes.namespaces.get(change.key.namespace)
+        inherited = [f for f in around.step.fields if f.path in _INHERITED] if around else []
+        covered = told.fields if told.sentences else ()
+        rest = [f for f in change.step.fields if not (f.path.startswith(covered) or f in inherited)]
+        yield from objects.updated(change, rest)
+    elif not (told.sentences or told.is_implied):
+        yield objects.came_or_went(change)
+
+
+def _told(change: Change, changes: Changes, versions: operators.Versions) -> Told:
+    """Picks the sentences for an object by its kind, and by what happens around it."""
+    key, action = change.key, change.step.action
+    if action is Action.ADOPT or not (change.old or change.new):
+        return Told()
+    if is_namespace(key):
+        return namespaces.of_namespace(change, changes) if change.address.tenant else Told()
+    around = changes.namespaces.get(key.namespace)
+    is_alike = around and around.step.action is action and around.owner == change.owner
+    if change.is_removal and is_alike:
+        return Told(is_implied=True)
+    if change.is_removal and is_restriction(key) and changes.audit_of(key.namespace)[1]:
+        return Told(is_implied=True)
+    event = changes.event_of_copy(change)
+    if event is not Event.CHANGES and changes.tenant_of.get(key.namespace) == change.address.tenant:
+        return operators.of_copy(change, changes, versions)
+    if action is Action.KEEP:
+        return Told()
+    if is_binding(key):
+        return access.of_binding(change, changes)
+    if key[:2] == POLICY:
+        return connections.of_policy(change, changes)
+    if namespaces.is_size(change):
+        return namespaces.of_size(change)
+    if is_workload(key) or is_crd(key):
+        return operators.of_version(change)
+    return Told()
