@@ -1,6 +1,7 @@
 """`tenantry verify --traffic` with real pods and packets, on nodes that enforce and that do not."""
 
 import contextlib
+import itertools
 import json
 import re
 import signal
@@ -8,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tenantry.live.verify.traffic.pods import RUN
 from tests.e2e.fleet import Fleet
@@ -15,6 +17,7 @@ from tests.e2e.node import addresses, registry
 from tests.e2e.node.node import BUSYBOX
 from tests.e2e.node.programs import debian_root
 from tests.support.clusters import eventually
+from tests.support.questions import ask, paste
 from tests.support.tenants import manifest
 
 API, WEB = {"app": "api"}, {"app": "web"}
@@ -283,3 +286,86 @@ def test_except_and_from_pods_hold_for_real_packets(strict):
     assert (outcome.code, outcome.enforcement) == (0, "full")
     assert outcome.seen(("crawl", {}), ("default", {}), 7004) == "blocked"
     assert "crawl/tenantry-egress-web names addresses" in outcome.messages
+
+
+def test_can_reach_says_what_packets_do_and_its_lines_open_the_way(strict):
+    node, stacks = strict.node, strict.project.stacks
+    peer, both = {"podSelector": {"matchLabels": WEB}}, ["Ingress", "Egress"]
+    rules = {"ingress": [{"from": [peer], "ports": [{"port": "http"}]}], "egress": [{"to": [peer]}]}
+    own = {"podSelector": {}, "policyTypes": both, **rules}
+    calls = {"podSelector": {"matchLabels": WEB}, "policyTypes": ["Egress"]}
+    calls["egress"] = [{"to": [{"podSelector": {"matchLabels": API}}]}]
+    policies = [
+        manifest("networking.k8s.io/v1", "NetworkPolicy", name, spec=spec)
+        for name, spec in (("own", own), ("calls", calls))
+    ]
+    back = {"ask-b": {"namespace": "ask-b", "ports": ["8080-8081"], "fromPods": WEB}}
+    strict.tenants["ask-a"] = {
+        "podSecurity": "baseline",
+        "network": {"internal": False, "egress": back},
+    }
+    strict.tenants["ask-a"]["manifests"] = policies
+    let_in = {"a": {"tenant": "ask-a", "ports": [8081, 8082], "reason": "test"}}
+    strict.tenants["ask-b"] = {"podSecurity": "baseline", "network": {"ingress": let_in}}
+    strict.up()
+    pods = [("ask-a", "web"), ("ask-a", "api"), ("ask-b", "api"), ("edge", "api")]
+    serve = "for port in 8080 8081 8082; do httpd -p $port; done; sleep inf"
+    for namespace, name in pods:
+        container = {"name": "main", "image": BUSYBOX, "command": ["sh", "-c", serve]}
+        container["ports"] = [{"name": "http", "containerPort": 8080}]
+        spec = {"containers": [container]}
+        node.apply(manifest("v1", "Pod", name, namespace, {"labels": {"app": name}}, spec=spec))
+    for namespace, name in pods:
+        node.kubectl("wait", "pod", name, "-n", namespace, "--for=condition=Ready", "--timeout=3m")
+    at = {pod: node.get("pod", pod[1], pod[0])["status"]["podIP"] for pod in pods}
+
+    def succeeds(pod, *command):
+        return not node.kubectl(
+            "exec", "-n", pod[0], pod[1], "--", *command, check=False
+        ).returncode
+
+    def connects(pod, address, port):
+        return succeeds(pod, "sh", "-c", f"nc -w 1 {address} {port} </dev/null")
+
+    def says(question):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("KUBECONFIG", str(strict.project.kubeconfig))
+            return ask(stacks, f"can-reach dev {question} --format json").json
+
+    def labelled(source, target):
+        return f"{source[0]} {target[0]} --from-labels app={source[1]} --to-labels app={target[1]}"
+
+    web, bank = pods[0], pods[2]
+    eventually(lambda: connects(web, at[bank], 8081) and not connects(web, at[bank], 8082))
+    verdicts = []
+    for (source, target), port in itertools.product(itertools.permutations(pods, 2), (8080, 8081)):
+        seen = connects(source, at[target], port)
+        live = says(f"{'/'.join(source)} {at[target]} --port {port} --live")
+        assert live["allowed"] == seen, (source, target, port)
+        files = says(f"{labelled(source, target)} --port {port}")
+        # No file has these pods, so only the cluster knows which port they call `http`.
+        assert files["allowed"] == seen or files["onlySomePods"], (source, target, port)
+        verdicts.append(seen)
+    assert verdicts.count(True) == 2
+    assert succeeds(web, "nslookup", "kubernetes.default.svc.cluster.local")
+    assert says("ask-a dns --port 53/UDP --live")["allowed"]
+
+    blocked = {
+        f"{labelled(bank, web)} --port 8082": (bank, at[web], 8082),
+        f"ask-b api-server --port {addresses.API_PORT} --live": (
+            bank,
+            addresses.NODE,
+            addresses.API_PORT,
+        ),
+    }
+    for question, attempt in blocked.items():
+        answer = says(question)
+        assert not answer["allowed"] and not connects(*attempt)
+        paste(answer)
+    for name in ("ask-a", "ask-b"):
+        strict.tenants[name] = yaml.safe_load((stacks / f"tenants/{name}.yaml").read_text())
+    strict.up()
+    for question, attempt in blocked.items():
+        assert says(question)["allowed"]
+        eventually(lambda attempt=attempt: connects(*attempt))
+    assert not connects(bank, at[pods[1]], 8081)

@@ -31,6 +31,13 @@ def add_format(
     parser.add_argument("--format", choices=formats, default=next(iter(formats)))
 
 
+def add_live(parser: argparse.ArgumentParser, what: str) -> None:
+    """Adds `--live`, with which a question reads `what` from the cluster."""
+    parser.add_argument(
+        "--live", action="store_true", help=f"ask the cluster's {what}, and not the files'"
+    )
+
+
 def add_parallel(parser: argparse.ArgumentParser) -> None:
     """Adds `--parallel`. `parallel_of` reads it."""
     parser.add_argument(

@@ -12,6 +12,7 @@ from typing import Any
 from tenantry.cli import options
 from tenantry.errors import Refusal
 from tenantry.fleet.reader import Fleet
+from tenantry.fleet.stack_secrets import needed_secrets
 from tenantry.pipeline import for_each_cluster
 from tenantry.report.output import json_text, print_lines
 from tenantry.report.table import as_table
@@ -93,12 +94,12 @@ def with_sandbox_stacks(
 
 def _request(fleet: Fleet, name: str) -> ClusterRequest:
     """Reads from the fleet's files the context, stacks and secrets that one cluster needs."""
-    uses: list[tuple[str, str | None]] = []
-    spec = fleet.cluster(name, lambda secret, tenant: uses.append((secret, tenant))).spec
+    cluster = fleet.cluster(name)
+    spec = cluster.spec
     own, *teams = stacks_of(spec)
 
     def secrets_of(stack: ClusterStack) -> list[str]:
-        return sorted({secret for secret, tenant in uses if stack.deploys(tenant)})
+        return sorted(needed_secrets(cluster, stack.deploys))
 
     kubeconfig = spec.kubeconfig.name if spec.kubeconfig else None
     by_team = {stack.team or "": secrets_of(stack) for stack in teams}

@@ -1,13 +1,14 @@
 """Turns a stacks folder into one validated spec for each cluster."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenantry.errors import BadInput, Problem, TenantryError
+from tenantry.errors import BadInput, Problem, SpecPath, TenantryError
 from tenantry.fleet import overrides, validation
 from tenantry.fleet.ceilings import ClusterCeilings
 from tenantry.fleet.common import Common
@@ -17,6 +18,7 @@ from tenantry.fleet.extends import in_order
 from tenantry.fleet.folder import Folder
 from tenantry.fleet.includes import IncludeCache, Includes
 from tenantry.fleet.layers import Layers
+from tenantry.fleet.merging import NodeMerger
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.operator_defaults import without_defaults
 from tenantry.fleet.published import Publisher
@@ -60,9 +62,14 @@ class ResolvedCluster:
 
     spec: ClusterSpec
     tree: Node
-    secret_names: frozenset[str]
+    secret_uses: Sequence[tuple[str, SpecPath]]
+    """The name and the path of each `{secret: NAME}`."""
     own_files: Mapping[str, Node]
     """Each tenant's file as it was typed, with its overrides for this cluster."""
+
+    @property
+    def secret_names(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.secret_uses)
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -122,6 +129,16 @@ class Fleet:
     def problems(self) -> list[Problem]:
         """The faults that show before any cluster is read."""
         return once_each(self._problems)
+
+    def with_additions(self, additions: Iterable[tuple[str, Node]]) -> "Fleet":
+        """Returns the fleet as it would be with these values merged into these tenants' files."""
+        fleet = copy.copy(self)
+        fleet.folder, fleet._problems = copy.copy(self.folder), list(self._problems)
+        fleet.folder.tenants = files = dict(self.folder.tenants)
+        for tenant, node in additions:
+            files[tenant] = NodeMerger([]).merge(files[tenant], node)
+        fleet._file_layers = overrides.as_layers(files, self.folder.base.place, self._places, [])
+        return fleet
 
     def profiles_of(self, cluster: str) -> list[str]:
         """Returns a cluster's profiles, in the order in which they apply."""
@@ -233,7 +250,7 @@ class Fleet:
         publisher = Publisher(self.folder.root, layers, reader, self.catalog.operators)
         spec._rules = publisher.rules(ceilings, required)
         spec._common_sharing = publisher.common_sharing()
-        resolved = ResolvedCluster(spec, tree, frozenset(secret for secret, _ in uses), own_files)
+        resolved = ResolvedCluster(spec, tree, uses, own_files)
         if problems:
             raise PartlyValid(problems, resolved)
         return resolved

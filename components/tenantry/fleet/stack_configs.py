@@ -25,6 +25,8 @@ class StackConfig(NamedTuple):
     """Its `tenantry:scope`."""
     secrets_provider: str | None = None
     """What encrypts its secrets, unless that is the backend."""
+    team: str | None = None
+    """Its `tenantry:stack`."""
 
 
 class StackConfigs:
@@ -52,6 +54,7 @@ class StackConfigs:
             None if cluster is None else str(cluster),
             None if scope is None else parse_scope(str(scope)),
             dig(content, "secretsprovider") or passphrase,
+            dig(content, "config", "tenantry:stack"),
         )
 
     def unclaimed(self, spec: ClusterSpec, stack: str, scope: Iterable[str]) -> list[str]:

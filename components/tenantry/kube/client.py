@@ -39,6 +39,7 @@ class ApiResource(NamedTuple):
     plural: str
     namespaced: bool
     verbs: tuple[str, ...]
+    short_names: tuple[str, ...] = ()
 
     @property
     def group(self) -> str:
@@ -195,7 +196,12 @@ class Client:
         try:
             self._resources[api_version] = {
                 r["kind"]: ApiResource(
-                    api_version, r["kind"], r["name"], r["namespaced"], tuple(r["verbs"] or ())
+                    api_version,
+                    r["kind"],
+                    r["name"],
+                    r["namespaced"],
+                    tuple(r["verbs"] or ()),
+                    tuple(r.get("shortNames") or ()),
                 )
                 for r in (found and found["resources"]) or ()
                 if "/" not in r["name"]
@@ -244,12 +250,15 @@ class Client:
         metadata_only: bool = False,
         *,
         optional: bool = False,
+        fields: str = "",
     ) -> list[Json]:
         """Returns every object of a collection, reading it page by page.
 
+        `selector` selects by labels, and `fields` by fields.
         If the list expires between two pages, it is read again in one piece, as client-go does.
         """
         query: dict[str, str | int] = {"labelSelector": selector} if selector else {}
+        query |= {"fieldSelector": fields} if fields else {}
         options: dict[str, Any] = {"optional": True} if optional else {}
         options["headers"] = {"Accept": _METADATA_ONLY} if metadata_only else None
         paging: dict[str, str | int] = {"limit": _PAGE}

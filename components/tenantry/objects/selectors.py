@@ -48,6 +48,21 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.is_met_by(labels) for requirement in selector)
 
 
+def labels_for(selector: Selector, any_value: str) -> dict[str, str] | None:
+    """Returns the fewest labels that a selector matches, or None if it contradicts itself.
+
+    A label that only has to exist gets `any_value`.
+    """
+    labels = {}
+    for key, operator, values in selector:
+        if operator in ("In", "Exists") and key not in labels:
+            same_key = tuple(each for each in selector if each.key == key)
+            named = (value for each in same_key for value in each.values)
+            fitting = (v for v in (*values, *named, any_value) if selects(same_key, {key: v}))
+            labels[key] = next(fitting, "")
+    return labels if selects(selector, labels) else None
+
+
 def includes(outer: Selector, inner: Selector) -> bool:
     """Says whether `outer` matches every set of labels that `inner` matches."""
     for wanted in outer:

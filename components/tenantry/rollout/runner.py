@@ -62,9 +62,8 @@ class PulumiProject:
         return subprocess.CompletedProcess(args, process.returncode, stdout, "".join(said))
 
     def stack_name(self, cluster: str, name: str) -> str:
-        """What Pulumi calls one of a cluster's stacks. It is in the organization of its own."""
-        organization, slash, _ = self.stack_names.get(cluster, cluster).rpartition("/")
-        return self.stack_names.get(name, organization + slash + name)
+        """What Pulumi calls one of a cluster's stacks."""
+        return pulumi_name(self.stack_names, cluster, name)
 
     def backend_url(self) -> str:
         """Where the state is kept, or nothing if Pulumi cannot say. It may hold a password."""
@@ -131,6 +130,12 @@ def project_name(root: Path) -> str | None:
 
 def _project_file(root: Path) -> Path | None:
     return next(filter(Path.is_file, (root / "Pulumi.yaml", root / "Pulumi.yml")), None)
+
+
+def pulumi_name(names: Mapping[str, str], cluster: str, stack: str) -> str:
+    """What Pulumi calls one of a cluster's stacks, which share one organization."""
+    organization, slash, _ = names.get(cluster, cluster).rpartition("/")
+    return names.get(stack, organization + slash + stack)
 
 
 def stack_names() -> dict[str, str]:

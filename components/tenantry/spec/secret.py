@@ -1,6 +1,7 @@
 """Stand-ins for secret values. Only the Pulumi layer ever sees what they stand for."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -56,6 +57,11 @@ def secret_names(value: Any) -> Iterator[str]:
     elif isinstance(value, SecretText | dict):
         for part in value.values() if isinstance(value, dict) else value.parts:
             yield from secret_names(part)
+
+
+def set_command(stack: str, name: str, *flags: str) -> str:
+    """Returns the command that asks for a secret's value, and stores it in a stack."""
+    return shlex.join(["pulumi", "config", "set", "--secret", *flags, "--stack", stack, name])
 
 
 def to_secret(value: Any, info: ValidationInfo) -> Secret:

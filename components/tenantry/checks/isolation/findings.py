@@ -37,10 +37,10 @@ class Finding:
     @property
     def headline(self) -> str:
         """The summary as one printable line."""
-        return _as_line(self.summary)
+        return problem_line(self.summary)
 
     def __str__(self) -> str:
-        links = [f"  {number}. {_as_line(link)}" for number, link in enumerate(self.chain, 1)]
+        links = [f"  {number}. {problem_line(link)}" for number, link in enumerate(self.chain, 1)]
         remedy = [f"  fix: {visible(self.remedy)}"] if self.remedy else []
         return "\n".join([self.headline, *links, *remedy])
 
@@ -121,6 +121,6 @@ def _located(problem: Problem, locate: Locate) -> Problem:
     return locate([problem])[0] if problem.path else problem
 
 
-def _as_line(problem: Problem) -> str:
+def problem_line(problem: Problem) -> str:
     """Words a problem as one printable line, which starts with its file and line if known."""
     return visible(f"{problem.place}: {problem.message}" if problem.place else str(problem))

@@ -178,9 +178,12 @@ class Traffic:
 
     def _openings_to(self, namespace: str, direction: str, peer: str) -> list[Opening]:
         """Returns a namespace's openings in one direction that match the namespace `peer`."""
-        labels = self._labels.get(peer) or {NAMESPACE_NAME: peer}
-        openings = self.openings(namespace, direction)
+        labels, openings = self.labels_of(peer), self.openings(namespace, direction)
         return [o for o in openings if not o.in_doubt and selects(o.peers, labels)]
+
+    def labels_of(self, namespace: str) -> dict[str, str]:
+        """Returns a namespace's labels. One that is not known has only the label of its name."""
+        return self._labels.get(namespace) or {NAMESPACE_NAME: namespace}
 
     def _tenant_namespaces(self, peers: Selector) -> frozenset[str]:
         """Returns the tenants' namespaces that a selector matches."""

@@ -30,6 +30,7 @@ class Pod(NamedTuple):
     """All that a NetworkPolicy can see of a pod at one end of a connection."""
 
     namespace: str
+    """Empty for an address outside the cluster."""
     labels: Mapping[str, str]
     address: str = ""
     """If it is not known, any range that may hold a pod's address counts as holding it."""
@@ -59,12 +60,16 @@ class PeerRule(NamedTuple):
 
     def opens(self, own: Pod, port: Ports) -> bool:
         """Says whether it is for this pod of its namespace and this port, by number or by name."""
+        return selects(self.pods, own.labels) and self.has_port(port)
+
+    def has_port(self, port: Ports) -> bool:
+        """Says whether it has a port's number, or the name that the receiving pod gives it."""
         by_name = any(
             (each.protocol, each.name) == (port.protocol, port.name)
             for each in self.ports
             if each.name
         )
-        return selects(self.pods, own.labels) and (by_name or includes_ports(self.ports, port))
+        return by_name or includes_ports(self.ports, port._replace(name=""))
 
 
 class Prediction(NamedTuple):
@@ -99,7 +104,7 @@ class PodTraffic(Traffic):
                 rules = [
                     rule
                     for rule in self.rules_for(own.namespace, direction, other.namespace)
-                    if rule.opens(own, port) and self._is_peer(rule, other)
+                    if rule.opens(own, port) and self.is_peer(rule, other)
                 ]
                 if rules:
                     allowed_by.append(min(rules, key=lambda rule: rule.is_range))
@@ -111,19 +116,30 @@ class PodTraffic(Traffic):
         """Says whether a policy selects the pod, so that it has only what some rule allows."""
         return any(selects(pods, pod.labels) for pods in self._isolating(pod.namespace, direction))
 
+    def policies_for(self, namespace: str, direction: str) -> list[KubeObject]:
+        """Returns a namespace's policies that apply to one direction."""
+        return [each for each in self._policies.get(namespace, ()) if governs(each, direction)]
+
     def is_selected(self, namespace: str, selector: Selector) -> bool:
         """Says whether a namespace has the labels that a selector asks for."""
-        return selects(selector, self._labels[namespace])
+        return selects(selector, self.labels_of(namespace))
 
     def rules_for(self, namespace: str, direction: str, other: str) -> list[PeerRule]:
-        """Returns a namespace's rules whose peers may be in the namespace `other`."""
+        """Returns a namespace's rules whose peers may be in the namespace `other`.
+
+        If that is empty, they are those for addresses outside the cluster.
+        """
+        if not other:
+            return [
+                rule for rule in self.rules(namespace, direction) if rule.is_range or not rule.peer
+            ]
         index = self._rules_by_label(namespace, direction)
         found = (
-            rule for key in (*self._labels[other].items(), None) for rule in index.get(key, ())
+            rule for key in (*self.labels_of(other).items(), None) for rule in index.get(key, ())
         )
         return [rule for rule in found if self.is_selected(other, rule.peer_namespaces)]
 
-    def _is_peer(self, rule: PeerRule, other: Pod) -> bool:
+    def is_peer(self, rule: PeerRule, other: Pod) -> bool:
         """Says whether a rule for a pod's namespace names that pod."""
         if not rule.is_range:
             return selects(rule.peer_pods, other.labels)
@@ -154,5 +170,4 @@ class PodTraffic(Traffic):
         return index
 
     def _isolating_selectors(self, namespace: str, direction: str) -> set[Selector]:
-        policies = self._policies.get(namespace, ())
-        return {selected_pods(policy) for policy in policies if governs(policy, direction)}
+        return set(map(selected_pods, self.policies_for(namespace, direction)))

@@ -76,6 +76,12 @@ TOKENS = (
         "act as a ServiceAccount", _AUTHENTICATION, "serviceaccounts", "impersonate:serviceaccount"
     ),
 )
+ANY_ACCOUNT = PODS + SECRETS
+"""The rights that give their holder every ServiceAccount of a namespace."""
+IMPERSONATE = (
+    SensitiveRight("act as someone else", "", "users groups", "impersonate"),
+    SensitiveRight("act as someone else", _AUTHENTICATION, "users groups", "impersonate:user-info"),
+)
 RELABEL = (
     SensitiveRight(
         "relabel the Namespace, to turn Pod Security off or match others' NetworkPolicies",
@@ -86,6 +92,9 @@ RELABEL = (
     SensitiveRight("delete the Namespace with all its data", "", "namespaces", "delete"),
 )
 ESCALATE = (SensitiveRight("write any right into a role", RBAC, "roles", "escalate"),)
+ESCALATE_CLUSTER_ROLES = (
+    SensitiveRight("write any right into a role", RBAC, "clusterroles", "escalate"),
+)
 BIND = (SensitiveRight("take rights that it does not hold", RBAC, "clusterroles roles", "bind"),)
 QUOTA = (
     SensitiveRight(
@@ -120,15 +129,14 @@ _NODE_DATA = (
     SensitiveRight("read about other tenants' pods", "", "nodes/stats nodes/metrics", "get"),
 )
 _TAKEOVER = (
-    SensitiveRight("act as someone else", "", "users groups", "impersonate"),
-    SensitiveRight("act as someone else", _AUTHENTICATION, "users groups", "impersonate:user-info"),
+    *IMPERSONATE,
     SensitiveRight(
         "act as a node, and read its pods' Secrets",
         _AUTHENTICATION,
         "nodes",
         "impersonate:arbitrary-node impersonate:associated-node",
     ),
-    SensitiveRight("write any right into a role", RBAC, "clusterroles", "escalate"),
+    *ESCALATE_CLUSTER_ROLES,
     *ESCALATE,
     *BIND,
     SensitiveRight("run code in any pod, unseen by admission", "", "nodes/proxy", "get create"),
@@ -194,6 +202,11 @@ def _first_power(rule: Rule, rights: Sequence[SensitiveRight]) -> Power | None:
             if rule.has_resource(right.group, resource):
                 return Power(rule, f"{verb} {resource}{_show_resource_names(rule)}", right.effect)
     return None
+
+
+def accounts_named(rule: Rule) -> tuple[str, ...]:
+    """Returns the only ServiceAccounts that a rule for acting as one gives, or () for them all."""
+    return () if any(find_powers([rule], ANY_ACCOUNT)) else rule.names
 
 
 def describe(rule: Rule) -> str:

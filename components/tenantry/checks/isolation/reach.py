@@ -22,8 +22,6 @@ from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.objects.rules import Rule
 
 _CONTROL_PLANE = "kube-system"
-# The rights that give their holder every ServiceAccount of a namespace.
-_ANY_ACCOUNT = powers.PODS + powers.SECRETS
 
 
 class HeldGrant(NamedTuple):
@@ -150,7 +148,7 @@ class Reach:
         if not self._is_already_declared(held):
             chain = held.chain
             if rules:
-                power = self._roles.first_matching(grant.role, _ANY_ACCOUNT + powers.TOKENS)
+                power = self._roles.first_matching(grant.role, powers.ANY_ACCOUNT + powers.TOKENS)
                 shown = power or Power(rules[0], powers.describe(rules[0]))
                 chain += (rule_link(grant.role, shown),)
             declaration = (
@@ -164,7 +162,7 @@ class Reach:
             if declaration is None:
                 self._refuse_trespass(held, kind, message, chain)
                 return
-            if self._roles.first_matching(grant.role, _ANY_ACCOUNT):
+            if self._roles.first_matching(grant.role, powers.ANY_ACCOUNT):
                 message += ", and with it the ServiceAccounts there"
             self._ledger.allow(kind, held.tenant, message, chain, declaration)
             held = held._replace(through=declaration)
@@ -225,7 +223,7 @@ class Reach:
                 message = f"{grant.subject} is a member of both {held.tenant} and {owner}"
                 remedy = "remove it from one, move it to tenantDefaults if it is staff"
             remedy += or_declare(owner, f"{who}, role: {self._tenancy.role_name(grant)}")
-        if self._roles.first_matching(grant.role, _ANY_ACCOUNT):
+        if self._roles.first_matching(grant.role, powers.ANY_ACCOUNT):
             chain += self._onward(grant.namespace)
         self._ledger.refuse(kind, held.tenant, message, chain, remedy, at=held.chain[-1])
 
@@ -247,7 +245,7 @@ class Reach:
         """
         namespace = held.grant.namespace
         for role, links in self._roles.reachable_roles(held.grant):
-            for power in self._roles.matching(role, _ANY_ACCOUNT + powers.TOKENS):
+            for power in self._roles.matching(role, powers.ANY_ACCOUNT + powers.TOKENS):
                 chain = (*held.chain, *links, rule_link(role, power))
                 if namespace == _CONTROL_PLANE:
                     message = f"{held.who} can act as Kubernetes' own controllers in {namespace}"
@@ -256,9 +254,8 @@ class Reach:
                         "takeover", held.tenant, message, chain, remedy, at=held.chain[-1]
                     )
                     return
-                rule = power.rule
-                by_name = rule.names and not any(powers.find_powers([rule], _ANY_ACCOUNT))
-                accounts = [Subject.account(namespace, name) for name in rule.names]
+                by_name = powers.accounts_named(power.rule)
+                accounts = [Subject.account(namespace, name) for name in by_name]
                 reached: Sequence[Subject | str] = accounts if by_name else [namespace]
                 for who in reached:
                     whom = who if by_name else f"every ServiceAccount in {namespace}"

@@ -9,14 +9,14 @@ import pulumi
 from tenantry.components.support.object_resource import ObjectResource
 from tenantry.objects.controllers import SecretChecksum
 from tenantry.objects.model import Body, Key
-from tenantry.spec.secret import Secret, SecretInput, SecretRef, SecretText
+from tenantry.spec.secret import Secret, SecretInput, SecretRef, SecretText, set_command
 from tenantry.spec.unknown import is_stand_in
 
 
 def config_problem(name: str) -> str | None:
     """Says what is wrong with a secret in the stack's configuration, if anything is."""
     config = pulumi.Config()
-    remedy = f"run `pulumi config set --secret --stack {pulumi.get_stack()} {name}`"
+    remedy = f"run `{set_command(pulumi.get_stack(), name)}`"
     if pulumi.runtime.get_config(config.full_key(name)) is None:
         return f"the secret {name} is not set; {remedy}"
     if not pulumi.runtime.is_config_secret(config.full_key(name)):

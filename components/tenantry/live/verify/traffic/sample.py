@@ -21,7 +21,7 @@ from tenantry.checks.isolation.packets import PeerRule, PodTraffic
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.model import CLOSED, MANAGED_BY, MANAGER
 from tenantry.objects.network import ALLOW
-from tenantry.objects.selectors import Selector, selects
+from tenantry.objects.selectors import Selector, labels_for
 from tenantry.spec.distributions import DNS_PORT
 
 PORT = 28411
@@ -233,14 +233,10 @@ def _labels_for(selector: Selector) -> Labels | None:
 
     With tenantry's own labels, it would pass for a controller's pod or for a deployed object.
     """
-    labels = {}
-    for key, operator, values in selector:
-        if operator in ("In", "Exists") and key not in labels:
-            same_key = tuple(each for each in selector if each.key == key)
-            named = (value for each in same_key for value in each.values)
-            fitting = (v for v in (*values, *named, "probe") if selects(same_key, {key: v}))
-            labels[key] = next(fitting, "")
+    labels = labels_for(selector, "probe")
+    if labels is None:
+        return None
     is_reserved = labels.get(MANAGED_BY) == MANAGER or any(
         key.startswith("tenantry/") or key == SOLVER_LABEL for key in labels
     )
-    return tuple(sorted(labels.items())) if selects(selector, labels) and not is_reserved else None
+    return tuple(sorted(labels.items())) if not is_reserved else None

@@ -1,0 +1,1 @@
+"""Answers single questions about a cluster's objects, with the matchers of the isolation proof."""

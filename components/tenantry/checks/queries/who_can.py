@@ -1,0 +1,246 @@
+"""Answers `tenantry who-can`: it walks the proof's grants backwards, from a request to its holders.
+
+Each subject and each namespace is followed once, so the work grows with the number of grants.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tenantry.checks.isolation import powers
+from tenantry.checks.isolation.authorizer import ACCOUNTS, Grant, Subject
+from tenantry.checks.isolation.ledger import Chain
+from tenantry.checks.isolation.powers import Power, SensitiveRight
+from tenantry.checks.isolation.roles import RolePowers, rule_link
+from tenantry.checks.isolation.tenancy import CATCH_ALL, Tenancy
+from tenantry.errors import Problem
+from tenantry.objects.model import KubeObject
+from tenantry.objects.rules import Request, Rule
+from tenantry.spec.cluster import ClusterSpec
+
+_MASTERS = Subject("Group", "system:masters")
+_EVERY_ACCOUNT = Subject("Group", ACCOUNTS)
+_AS_AN_ACCOUNT = powers.ANY_ACCOUNT + powers.TOKENS
+_BOOTSTRAPPED = "kubernetes.io/bootstrapping"
+
+
+class Holder(NamedTuple):
+    """A subject that may make a request, and the chain that shows how."""
+
+    subject: Subject
+    way: str
+    """`direct`, `list`, `pod`, `serviceAccount`, `impersonation`, `escalation` or `someNames`."""
+    chain: Chain
+    grant: Grant | None = None
+    """The subject's own grant, with which the chain starts."""
+
+    @property
+    def is_kubernetes_own(self) -> bool:
+        """Whether it is one of Kubernetes' components, with a binding that every cluster has."""
+        is_built_in = self.grant is not None and _BOOTSTRAPPED in self.grant.binding.labels
+        return is_built_in and self.subject not in (_MASTERS, *CATCH_ALL, _EVERY_ACCOUNT)
+
+
+@dataclass
+class Holders:
+    """The answer to who may make one request."""
+
+    request: Request
+    direct: list[Holder] = field(default_factory=list)
+    """One for each grant that allows it, so a subject may have several."""
+    indirect: list[Holder] = field(default_factory=list)
+    """Every other subject that can bring it about, with its shortest chain."""
+    by_name: list[Holder] = field(default_factory=list)
+    """The grants to yet others that allow it only for the objects that they name."""
+    unknown_roles: list[Problem] = field(default_factory=list)
+    """The grants that apply here, of roles whose rules the files do not give."""
+
+
+class _Step(NamedTuple):
+    """A power that a grant gives, with the chain from the grant to its rule."""
+
+    grant: Grant
+    power: Power
+    chain: Chain
+
+
+def who_can(
+    spec: ClusterSpec, objects: Sequence[KubeObject], request: Request, live: bool
+) -> Holders:
+    """Finds everyone who may make a request. `live` says that the objects are a cluster's."""
+    return _Search(RolePowers(objects, spec, live), Tenancy(spec, objects), request).run()
+
+
+class _Search:
+    """Collects the holders of one request."""
+
+    def __init__(self, roles: RolePowers, tenancy: Tenancy, request: Request) -> None:
+        self._roles, self._tenancy, self._request = roles, tenancy, request
+        self._answer = Holders(request)
+        self._grants: dict[str, list[Grant]] = defaultdict(list)
+        for grant in roles.grants:
+            self._grants[grant.namespace].append(grant)
+        scopes = dict.fromkeys([request.namespace, ""])
+        self._in_scope = [grant for scope in scopes for grant in self._grants[scope]]
+        self._found: set[Subject] = set()
+        self._queue: deque[Holder] = deque()
+        self._unused_steps: dict[str, list[_Step]] = {}
+        self._impersonators = list(self._steps(self._grants[""], powers.IMPERSONATE))
+
+    def run(self) -> Holders:
+        self._add_direct()
+        if self._request[:3] == ("get", "", "secrets"):
+            self._add_other_readers_of_secrets()
+        self._follow()
+        self._add_those_who_can_grant()
+        self._follow()
+        if not self._request.name and not self._request.url:
+            self._add_by_name()
+        for grant in self._in_scope:
+            if not self._roles.live and not self._roles.has_role(grant.role):
+                self._answer.unknown_roles.append(self._tenancy.grant_link(grant))
+        return self._answer
+
+    def _add_direct(self) -> None:
+        holders = self._answer.direct
+        for grant in self._in_scope:
+            if rule := next(filter(self._allows, self._roles.rules(grant.role)), None):
+                chain = (self._link(grant), rule_link(grant.role, Power(rule, self._action(rule))))
+                holders.append(Holder(grant.subject, "direct", chain, grant))
+        if all(holder.subject != _MASTERS for holder in holders):
+            link = Problem(f"the API server allows {_MASTERS} everything")
+            holders.append(Holder(_MASTERS, "direct", (link,)))
+        first = {holder.subject: holder for holder in reversed(holders)}
+        self._found.update(first)
+        self._queue.extend(reversed(first.values()))
+
+    def _allows(self, rule: Rule) -> bool:
+        return rule.allows(self._request)
+
+    def _action(self, rule: Rule, verb: str = "") -> str:
+        """Words the request as a rule allows it."""
+        request = self._request
+        names = f" named {', '.join(rule.names)}" if rule.names else ""
+        return f"{verb or request.verb} {request.url or request.resource}{names}"
+
+    def _link(self, grant: Grant) -> Problem:
+        """Returns the first link of a chain, which for a live binding says if no file has it."""
+        link = self._tenancy.grant_link(grant)
+        if (
+            self._roles.live
+            and not grant.binding.origin
+            and _BOOTSTRAPPED not in grant.binding.labels
+        ):
+            return link._replace(
+                message=f"{link.message}; the files do not have this binding as it is"
+            )
+        return link
+
+    def _add(self, grant: Grant, way: str, chain: Chain) -> None:
+        """Records a subject that can bring the request about, unless it is known already."""
+        if grant.subject not in self._found:
+            self._found.add(grant.subject)
+            holder = Holder(grant.subject, way, chain, grant)
+            self._answer.indirect.append(holder)
+            self._queue.append(holder)
+
+    def _steps(
+        self, grants: Sequence[Grant], rights: tuple[SensitiveRight, ...]
+    ) -> Iterator[_Step]:
+        """Yields each of the rights that the grants give, also by a role that they may bind."""
+        for grant in grants:
+            for role, links in self._roles.reachable_roles(grant):
+                for power in self._roles.matching(role, rights):
+                    yield _Step(grant, power, (self._link(grant), *links, rule_link(role, power)))
+
+    def _add_other_readers_of_secrets(self) -> None:
+        """Adds those who get a Secret's values with no `get`: in a list, or in a pod."""
+        for grant in self._in_scope:
+            for rule in self._roles.rules(grant.role):
+                for verb in ("list", "watch"):
+                    if rule.allows(self._request._replace(verb=verb)):
+                        allowed = rule_link(grant.role, Power(rule, self._action(rule, verb)))
+                        shown = Problem(f"a {verb} of Secrets has their values")
+                        self._add(grant, "list", (self._link(grant), allowed, shown))
+        for grant, power, chain in self._steps(self._in_scope, powers.PODS):
+            is_inside = "pods/exec" in power.action or "pods/attach" in power.action
+            what = "read the Secrets that pods have" if is_inside else "mount any Secret in a pod"
+            self._add(grant, "pod", (*chain, Problem(f"so it can {what}")))
+
+    def _add_those_who_can_grant(self) -> None:
+        """Adds those who may give themselves the right: by binding a role, or by writing one."""
+        for grant in self._in_scope:
+            for role, links in self._roles.reachable_roles(grant):
+                start = (self._link(grant), *links)
+                if links and (rule := next(filter(self._allows, self._roles.rules(role)), None)):
+                    allowed = rule_link(role, Power(rule, self._action(rule)))
+                    self._add(grant, "escalation", (*start, allowed))
+        # A Role counts only in its namespace, and only a cluster-wide grant reaches a ClusterRole.
+        steps = [
+            *(
+                step
+                for step in self._steps(self._in_scope, powers.BIND)
+                if not step.power.rule.names
+            ),
+            *self._steps(self._in_scope if self._request.namespace else (), powers.ESCALATE),
+            *self._steps(self._grants[""], powers.ESCALATE_CLUSTER_ROLES),
+        ]
+        for grant, power, chain in steps:
+            self._add(grant, "escalation", (*chain, Problem(f"so it can {power.effect}")))
+
+    def _follow(self) -> None:
+        """Adds whoever can act as a subject that has been found, until there is nobody new."""
+        while self._queue:
+            holder = self._queue.popleft()
+            if holder.subject == _EVERY_ACCOUNT:
+                for scope in list(self._grants):
+                    self._follow_account(holder, scope)
+            elif holder.subject.namespace:
+                self._follow_account(holder, holder.subject.namespace)
+                self._follow_account(holder, "")
+            self._follow_impersonators(holder)
+
+    def _follow_account(self, holder: Holder, scope: str) -> None:
+        """Adds those who can act as a ServiceAccount by a grant in a namespace, or in all."""
+        if scope not in self._unused_steps:
+            self._unused_steps[scope] = list(
+                self._steps(self._grants.get(scope, ()), _AS_AN_ACCOUNT)
+            )
+        subject, unused = holder.subject, []
+        for step in self._unused_steps[scope]:
+            names = powers.accounts_named(step.power.rule)
+            if names and subject.kind == "User" and subject.name.rpartition(":")[2] not in names:
+                unused.append(step)
+            else:
+                whom = subject if subject.kind == "User" else f"a ServiceAccount in {subject}"
+                link = Problem(f"so it can act as {whom}")
+                self._add(step.grant, "serviceAccount", (*step.chain, link, *holder.chain))
+        self._unused_steps[scope] = unused
+
+    def _follow_impersonators(self, holder: Holder) -> None:
+        """Adds those who may impersonate a user or a group."""
+        subject = holder.subject
+        if subject.kind == "User" and subject.namespace:
+            return  # That takes a rule for `serviceaccounts`.
+        resource, unused = f"{subject.kind.lower()}s", []
+        for step in self._impersonators:
+            rule = step.power.rule
+            if rule.has_name(subject.name) and any(
+                rule.has_resource(g, resource) for g in rule.groups
+            ):
+                link = Problem(f"so it can act as {subject}")
+                self._add(step.grant, "impersonation", (*step.chain, link, *holder.chain))
+            else:
+                unused.append(step)
+        self._impersonators = unused
+
+    def _add_by_name(self) -> None:
+        for grant in self._in_scope:
+            for rule in self._roles.rules(grant.role) if grant.subject not in self._found else ():
+                if rule.names and self._allows(rule._replace(names=())):
+                    chain = (
+                        self._link(grant),
+                        rule_link(grant.role, Power(rule, self._action(rule))),
+                    )
+                    self._answer.by_name.append(Holder(grant.subject, "someNames", chain, grant))
