@@ -159,6 +159,21 @@ def test_the_platforms_own_changes(tmp_path):
     assert "platformAdmins gains group ops" in text and "10.1.0.0/16" in text
 
 
+def test_published_rules_and_settings_go_by_the_keys_of_the_files(tmp_path):
+    before = BANK | {"base": "ceilings: {quota: {pods: 200}}"}
+    change = {"base": "{ceilings: {quota: {pods: 300}}, networkPlugin: cilium}"}
+    assert said(report_of(tmp_path, before, change)) == [
+        'ceilings.quota.pods goes from "200" to "300"',
+        "networkPlugin is set to cilium",
+    ]
+
+
+def test_an_audit_is_one_statement_and_one_risk(tmp_path):
+    report = report_of(tmp_path, {"tenants/shop": ""}, {"tenants/shop": "enforcement: audit"})
+    (statement,), (risk,) = said(report), report["risks"]
+    assert statement.startswith("enforcement is audit") and risk["type"] == "weakerPolicy"
+
+
 def test_no_changed_field_of_a_manifest_goes_unmentioned(tmp_path):
     """The kinds that have sentences of their own still show what those do not cover."""
     rng = random.Random(5)

@@ -27,6 +27,8 @@ FENCE = (
 )
 """The group, kind and name of what bounds every tenant's namespace, before anyone is let in."""
 BUILT_IN_ROLES = {"owners": "admin", "editors": "edit", "viewers": "view"}
+TITLES = {f"tenantry-{title}": title for title in BUILT_IN_ROLES}
+"""Whether each binding of a namespace's members has its owners, its editors or its viewers."""
 
 DEFAULT_QUOTA = {
     "requests.cpu": "4",

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import Subject, bound_role, grants_in
 from tenantry.checks.isolation.network import POLICY
-from tenantry.objects.audit import is_audited
+from tenantry.objects.audit import is_audited, is_restriction
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import ADDON, OPERATOR, Body, Key, KubeObject
 from tenantry.plan.lifecycle import is_namespace
 from tenantry.plan.model import Action, Address, ClusterPlan, Event, Owner, OwnerType, Step
+
+Holder = tuple[Subject, Key]
+"""A subject of a binding, and the role that it holds."""
 
 
 class Change(NamedTuple):
@@ -60,6 +63,7 @@ class Changes:
         ]
         self.namespaces = {each.key.name: each for each in self.all if is_namespace(each.key)}
         """The change of each Namespace that has one."""
+        self._holders: dict[Key, tuple[list[Holder], list[Holder]]] = {}
 
     @cached_property
     def rendered(self) -> dict[Key, KubeObject]:
@@ -87,6 +91,19 @@ class Changes:
         if not (change and change.old and change.new):
             return False, False
         return is_audited(KubeObject(change.old)), is_audited(KubeObject(change.new))
+
+    def is_lifted_by_audit(self, change: Change) -> bool:
+        """Whether a quota, LimitRange or policy leaves because its namespace goes under audit."""
+        is_gone = change.is_removal and is_restriction(change.key)
+        return is_gone and self.audit_of(change.key.namespace) == (False, True)
+
+    def lost_and_gained(self, binding: Change) -> tuple[list[Holder], list[Holder]]:
+        """Who loses a binding's role, and who gains it, in the binding's order."""
+        if binding.key not in self._holders:
+            old, new = _holders(binding.old), _holders(binding.new)
+            lost, gained = [e for e in old if e not in new], [e for e in new if e not in old]
+            self._holders[binding.key] = lost, gained
+        return self._holders[binding.key]
 
     def event_of(self, owner: Owner) -> Event:
         """Whether a tenant, an add-on or an operator's shared half is new, leaves or changes."""
@@ -119,8 +136,7 @@ class Changes:
         return created, remaining
 
 
-def holders(binding: Body | None) -> dict[tuple[Subject, Key], None]:
-    """Each subject of a binding with the role that it holds, in the binding's order."""
+def _holders(binding: Body | None) -> dict[Holder, None]:
     if binding is None:
         return {}
     obj = KubeObject(binding)

@@ -22,11 +22,11 @@ from tenantry.objects.closed_pods import COMPANION
 from tenantry.objects.controllers import is_api_server_policy, member_binding
 from tenantry.objects.kinds import BUILT_IN_GROUPS, RBAC
 from tenantry.objects.model import ENFORCE, Body, Key, KubeObject
-from tenantry.objects.namespace import BUILT_IN_ROLES
+from tenantry.objects.namespace import BUILT_IN_ROLES, TITLES
 from tenantry.objects.network import ALLOW, SOLVER_POLICY
 from tenantry.objects.rules import RuleSet
 from tenantry.operators.catalog import BUILT_IN
-from tenantry.plan.changes import Change, Changes, holders
+from tenantry.plan.changes import Change, Changes
 from tenantry.plan.lifecycle import is_namespace
 from tenantry.plan.model import Action, Danger, Event, Risk
 from tenantry.plan.policies import looser_network_policy
@@ -51,6 +51,8 @@ class OrdinarySetup:
         key, risks = change.key, change.step.risks
         if change.step.action is Action.UPDATE and risks and is_binding(key):
             return () if self._follows_membership(change) else risks
+        if self._changes.is_lifted_by_audit(change):
+            return ()  # The Namespace's own risk says so.
         if not change.is_creation or not (risks or is_namespace(key)):
             return risks
         obj = self._changes.rendered.get(key)
@@ -71,7 +73,7 @@ class OrdinarySetup:
         if key[:2] == network.POLICY:
             return tuple(self._of_policy(obj, change.new))
         if is_binding(key):
-            return () if self._is_usual_role(obj) and self._has_own_subjects(obj) else risks
+            return () if self._is_usual_role(obj) and self._has_own_subjects(change) else risks
         is_usual = self._is_familiar(obj) or self._is_within_admin(key)
         return () if key.group == RBAC and is_usual else risks
 
@@ -94,7 +96,7 @@ class OrdinarySetup:
         def is_usual(peer: Body) -> bool:
             if "ipBlock" in peer:
                 return network.ip_block(peer)[0] in (api_server or ())
-            return is_own_peer(peer, obj.tenant or "", self._changes)
+            return _is_own_peer(peer, obj.tenant or "", self._changes)
 
         # A preview has the API server's addresses from the cluster, where the files give none.
         for message in looser_network_policy(
@@ -118,10 +120,10 @@ class OrdinarySetup:
             RBAC, "RoleBinding", binding.key.name
         )
 
-    def _has_own_subjects(self, binding: KubeObject) -> bool:
+    def _has_own_subjects(self, binding: Change) -> bool:
         """Whether all of a binding's subjects are its tenant's own, or the platform's staff."""
-        namespace, tenant = binding.key.namespace, binding.tenant or ""
-        for subject, _ in holders(binding.body):
+        namespace, tenant = binding.key.namespace, binding.address.tenant
+        for subject, _ in self._changes.lost_and_gained(binding)[1]:
             if subject.namespace:
                 is_own = self._changes.tenant_of.get(subject.namespace) == tenant
                 is_shared = (binding.operator, subject.namespace) in self._shared_controllers
@@ -148,9 +150,9 @@ class OrdinarySetup:
 
     def _follows_membership(self, change: Change) -> bool:
         """Whether an operator's binding only gains those whom the plan makes members there."""
-        had, newcomers = holders(change.old), self._newcomers[change.key.namespace]
+        newcomers = self._newcomers[change.key.namespace]
         titles = [title for title in newcomers if _comes_with(change.key, change.operator, title)]
-        gained = (each[0] for each in holders(change.new) if each not in had)
+        gained = (subject for subject, _ in self._changes.lost_and_gained(change)[1])
         is_operators = bool(change.operator and change.address.tenant)
         return is_operators and all(any(s in newcomers[t] for t in titles) for s in gained)
 
@@ -226,12 +228,11 @@ class OrdinarySetup:
     @cached_property
     def _newcomers(self) -> dict[str, dict[str, set[Subject]]]:
         """For each namespace, those who become its owners, editors or viewers."""
-        titles = {f"tenantry-{title}": title for title in BUILT_IN_ROLES}
         found: dict[str, dict[str, set[Subject]]] = defaultdict(dict)
         for change in self._changes.all:
-            if is_binding(change.key) and change.key.name in titles:
-                gained = holders(change.new).keys() - holders(change.old).keys()
-                found[change.key.namespace][titles[change.key.name]] = {who for who, _ in gained}
+            if is_binding(change.key) and change.key.name in TITLES:
+                _, gained = self._changes.lost_and_gained(change)
+                found[change.key.namespace][TITLES[change.key.name]] = {who for who, _ in gained}
         return found
 
     @cached_property
@@ -247,7 +248,7 @@ class OrdinarySetup:
         return RuleSet(self._authorizer.rules(role_key("admin")))
 
 
-def is_own_peer(peer: Body, tenant: str, changes: Changes) -> bool:
+def _is_own_peer(peer: Body, tenant: str, changes: Changes) -> bool:
     """Whether a peer of a tenant's NetworkPolicy has only that tenant's pods."""
     if peer.get("namespaceSelector") is None:
         return peer.get("podSelector") is not None
@@ -255,6 +256,6 @@ def is_own_peer(peer: Body, tenant: str, changes: Changes) -> bool:
     return tenant in (named, changes.tenant_of.get(namespace))
 
 
-def _comes_with(binding: Key, operator: str | None, title: str) -> bool:
+def _comes_with(binding: Key, operator: str, title: str) -> bool:
     """Whether an operator's binding gives nothing of note to a member with this title."""
-    return title in ("owners", "editors") or binding.name == member_binding(operator or "", title)
+    return title in ("owners", "editors") or binding.name == member_binding(operator, title)

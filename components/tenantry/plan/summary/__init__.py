@@ -12,11 +12,20 @@ from tenantry.checks.isolation.network import POLICY
 from tenantry.objects.audit import is_restriction
 from tenantry.objects.kinds import is_crd, is_workload
 from tenantry.objects.model import DECOMMISSION, TENANT
+from tenantry.objects.published import RULES_HOLDER
 from tenantry.plan.changes import Change, Changes
 from tenantry.plan.fields import field_path
 from tenantry.plan.lifecycle import is_namespace
 from tenantry.plan.model import Action, Event, Owner, OwnerType, Statement
-from tenantry.plan.summary import access, connections, namespaces, objects, operators, settings
+from tenantry.plan.summary import (
+    access,
+    connections,
+    namespaces,
+    objects,
+    operators,
+    published,
+    settings,
+)
 from tenantry.plan.summary.sentences import Sentence, Told, joined
 from tenantry.spec.cluster import ClusterSpec
 
@@ -86,12 +95,10 @@ def _told(change: Change, changes: Changes, versions: operators.Versions) -> Tol
         return Told()
     if is_namespace(key):
         return namespaces.of_namespace(change, changes) if change.address.tenant else Told()
-    around = changes.namespaces.get(key.namespace)
-    is_alike = around and around.step.action is action and around.owner == change.owner
-    if change.is_removal and is_alike:
+    if change.is_removal and _goes_with_its_namespace(change, changes):
         return Told(is_implied=True)
-    if change.is_removal and is_restriction(key) and changes.audit_of(key.namespace)[1]:
-        return Told(is_implied=True)
+    if key == RULES_HOLDER and action is Action.UPDATE:
+        return published.of_rules_holder(change)
     event = changes.event_of_copy(change)
     if event is not Event.CHANGES and changes.tenant_of.get(key.namespace) == change.address.tenant:
         return operators.of_copy(change, changes, versions)
@@ -106,3 +113,14 @@ def _told(change: Change, changes: Changes, versions: operators.Versions) -> Tol
     if is_workload(key) or is_crd(key):
         return operators.of_version(change)
     return Told()
+
+
+def _goes_with_its_namespace(change: Change, changes: Changes) -> bool:
+    """Whether what is said of an object's Namespace already tells why the object leaves."""
+    around = changes.namespaces.get(change.key.namespace)
+    if around is None or around.owner != change.owner:
+        return False
+    if changes.is_lifted_by_audit(change) or around.step.action is change.step.action:
+        return True
+    is_taken = is_restriction(change.key) or is_binding(change.key)
+    return namespaces.is_released(around) and is_taken

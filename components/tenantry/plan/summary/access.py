@@ -3,20 +3,16 @@
 from collections.abc import Iterable, Iterator
 
 from tenantry.checks.isolation.authorizer import Subject
-from tenantry.objects.model import Key
-from tenantry.objects.namespace import BUILT_IN_ROLES
-from tenantry.plan.changes import Change, Changes, holders
+from tenantry.objects.namespace import BUILT_IN_ROLES, TITLES
+from tenantry.plan.changes import Change, Changes, Holder
 from tenantry.plan.summary.objects import name_of
 from tenantry.plan.summary.sentences import Sentence, Told, Topic, listed
-
-_TITLES = {f"tenantry-{title}": title for title in BUILT_IN_ROLES}
 
 
 def of_binding(change: Change, changes: Changes) -> Told:
     """Says whom a binding gives its role to, and from whom it takes it."""
-    before, after = holders(change.old), holders(change.new)
-    lost, gained = [e for e in before if e not in after], [e for e in after if e not in before]
-    title = _TITLES.get(change.key.name) if change.address.tenant else None
+    lost, gained = changes.lost_and_gained(change)
+    title = TITLES.get(change.key.name) if change.address.tenant else None
     if title and gained and changes.is_new(change.key.namespace):
         role = gained[0][1].name
         end = "" if role == BUILT_IN_ROLES[title] else f", with the role {role}"
@@ -27,13 +23,11 @@ def of_binding(change: Change, changes: Changes) -> Told:
     )
 
 
-def role_sentences(
-    change: Change, verb: str, grants: list[tuple[Subject, Key]]
-) -> Iterator[Sentence]:
+def role_sentences(change: Change, verb: str, grants: list[Holder]) -> Iterator[Sentence]:
     """Says that some subjects of one binding `gain` or `lose` its role, if there are any."""
     if not grants:
         return
-    title = _TITLES.get(change.key.name) if change.address.tenant else None
+    title = TITLES.get(change.key.name) if change.address.tenant else None
     if title:
         end = f", as {title if grants[1:] else 'one of the ' + title}"
     elif not change.key.namespace:
@@ -53,5 +47,5 @@ def subject_words(subject: Subject, namespace: str = "") -> str:
     return f"{subject.kind.lower()} {subject.name}"
 
 
-def _who(change: Change, grants: Iterable[tuple[Subject, Key]]) -> str:
+def _who(change: Change, grants: Iterable[Holder]) -> str:
     return listed(subject_words(subject, change.key.namespace) for subject, _ in grants)

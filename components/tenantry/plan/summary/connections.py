@@ -6,7 +6,7 @@ from itertools import product
 
 from tenantry.checks.isolation import network
 from tenantry.checks.isolation.network import DIRECTIONS, POLICY, Traffic
-from tenantry.objects.closed_pods import COMPANION
+from tenantry.objects.closed_pods import COMPANION, with_closed_pods
 from tenantry.objects.lenient import text_map
 from tenantry.objects.model import KubeObject
 from tenantry.objects.network import ALLOW, DEFAULT_DENY, SOLVER_POLICY, network_policy
@@ -48,7 +48,16 @@ def of_policy(change: Change, changes: Changes) -> Told:
             for who, ports in new_traffic(filter(None, [one]), other or policy, direction).items():
                 on = f" on {listed(ports)}{end}"
                 sentences.append(Sentence(Topic.CONNECTIONS, f"{start} traffic {way} ", (who,), on))
-    return Told(sentences, ("spec.ingress", "spec.egress"))
+    covered: tuple[str, ...] = ("spec.ingress", "spec.egress")
+    if old and new and (is_built_in or policy.operator):
+        before, after = network.selected_pods(old), network.selected_pods(new)
+        if before != after and with_closed_pods(before) == with_closed_pods(after):
+            verb = "closes" if len(after) > len(before) else "no longer closes"
+            sentences.append(
+                Sentence(Topic.CONNECTIONS, f"{verb} an operator's inner pods to all others")
+            )
+            covered += ("spec.podSelector",)
+    return Told(sentences, covered)
 
 
 def _has_reason(change: Change, changes: Changes) -> bool:

@@ -48,10 +48,13 @@ def of_namespace(change: Change, changes: Changes) -> Told:
     if change.step.action is Action.DELETE:
         start, end = "deletes the namespace(s) ", f" and all data there{refusal_of(change)}"
         return Told([Sentence(Topic.NAMESPACES, start, name, end, is_local=False)])
+    if is_released(change):
+        end = ": workloads and data stay, and tenantry's policies, quota and members go"
+        return Told([Sentence(Topic.NAMESPACES, "releases the namespace(s) ", name, end, False)])
     if change.new is None:
         end = " in the cluster, with all workloads and data, and no longer managed"
         return Told([Sentence(Topic.NAMESPACES, "leaves the namespace(s) ", name, end, False)])
-    sentences = [*_labels(change.old, change.new), *_annotations(change.old, change.new)]
+    sentences = []
     if change.is_creation and changes.event_of(change.owner) is Event.NEW:
         sentences.append(Sentence(Topic.NAMESPACES, "namespaces: ", name, is_local=False))
     elif change.is_creation:
@@ -61,7 +64,14 @@ def of_namespace(change: Change, changes: Changes) -> Told:
         sentences.append(
             Sentence(Topic.NAMESPACES, "takes over the namespace(s) ", name, end, False)
         )
+    sentences += (*_labels(change.old, change.new), *_annotations(change.old, change.new))
     return Told(sentences, ("metadata.labels", "metadata.annotations"))
+
+
+def is_released(namespace: Change) -> bool:
+    """Whether a Namespace leaves the files with the mark `release`."""
+    mark = text_map(namespace.old, "metadata", "annotations").get(DECOMMISSION)
+    return namespace.step.action is Action.KEEP and mark == "release"
 
 
 def is_size(change: Change) -> bool:
@@ -93,7 +103,7 @@ def _labels(old: Body | None, new: Body) -> Iterator[Sentence]:
     """Says how a Namespace's enforcement, Pod Security level and other labels change."""
     is_audit = is_audited(KubeObject(new))
     if is_audit != bool(old and is_audited(KubeObject(old))):
-        yield Sentence(Topic.NAMESPACES, _AUDIT[is_audit])
+        yield Sentence(Topic.LIFECYCLE, _AUDIT[is_audit])
     before, after = (text_map(body, "metadata", "labels") for body in (old, new))
     # Under audit, the level that the files ask for is only warned of.
     was, level = (labels.get(_POD_SECURITY[1], labels.get(ENFORCE)) for labels in (before, after))
@@ -111,7 +121,7 @@ def _annotations(old: Body | None, new: Body) -> Iterator[Sentence]:
     before, after = (text_map(body, "metadata", "annotations") for body in (old, new))
     for key, one, other in _differences(before, after):
         if key == DECOMMISSION:
-            yield Sentence(Topic.NAMESPACES, _MARKS.get(other, f"is marked {other}"))
+            yield Sentence(Topic.LIFECYCLE, _MARKS.get(other, f"is marked {other}"))
         elif key in _LIMITS:
             yield Sentence(Topic.SETTINGS, _limit(_LIMITS[key], one, other))
         elif key == TEAM_STACK:

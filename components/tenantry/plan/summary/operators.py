@@ -7,7 +7,7 @@ from tenantry.objects.cluster import Rendering
 from tenantry.objects.controllers import CONFIG_CHECKSUM, SECRET_CHECKSUM, member_binding
 from tenantry.objects.model import RELEASE
 from tenantry.objects.namespace import BUILT_IN_ROLES
-from tenantry.plan.changes import Change, Changes, holders
+from tenantry.plan.changes import Change, Changes
 from tenantry.plan.fields import field_path
 from tenantry.plan.model import Action
 from tenantry.plan.summary.access import role_sentences
@@ -49,7 +49,8 @@ def of_copy(change: Change, changes: Changes, known: Versions) -> Told:
         sentences.append(came_or_went(change))
     is_members = key.name in (member_binding(operator, title) for title in BUILT_IN_ROLES)
     if change.is_creation and is_binding(key) and not is_members:
-        others = [each for each in holders(change.new) if each[0].namespace != key.namespace]
+        _, gained = changes.lost_and_gained(change)
+        others = [each for each in gained if each[0].namespace != key.namespace]
         sentences += role_sentences(change, "gain", others)
     return Told(sentences)
 

@@ -13,6 +13,7 @@ class Topic(enum.IntEnum):
     """What a sentence is about, in the order in which a reviewer reads them."""
 
     NAMESPACES = enum.auto()
+    LIFECYCLE = enum.auto()
     MEMBERS = enum.auto()
     ACCESS = enum.auto()
     CONNECTIONS = enum.auto()

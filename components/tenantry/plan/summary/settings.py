@@ -58,7 +58,9 @@ def exception_risks(old: ClusterSpec, new: ClusterSpec) -> Iterator[Risk]:
 
 
 def _own_settings(spec: ClusterSpec) -> dict[str, Any]:
-    return spec.model_dump(mode="json", by_alias=True, exclude=_TOLD_OTHERWISE, exclude_none=True)
+    return spec.model_dump(
+        mode="json", by_alias=True, exclude=_TOLD_OTHERWISE, exclude_defaults=True
+    )
 
 
 def _changed_sharing(
