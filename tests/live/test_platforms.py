@@ -121,6 +121,16 @@ def test_a_deployer_who_may_read_nothing_is_not_refused(api, control_plane, tmp_
         assert not [*limited.lost_dns(), *limited.doubts(is_sandbox=False)]
 
 
+def test_a_tenant_cannot_pose_as_the_clusters_dns(api, control_plane):
+    labels = {"labels": {"tenantry/tenant": "poser"}}
+    api.apply(namespace := manifest("v1", "Namespace", "poser", None, labels))
+    posing = on.dns_service("kube-dns", "poser", labels={"kubernetes.io/cluster-service": "true"})
+    with having(api, [posing]):
+        assert read_hosting(client_of(control_plane)).dns == []
+        api.apply(namespace | {"metadata": {"name": "poser"}})
+        assert read_hosting(client_of(control_plane)).dns[0].namespace == "poser"
+
+
 def test_a_distribution_that_the_cluster_contradicts_is_told(api, control_plane, tmp_path):
     def doubts():
         found = fit(client_of(control_plane), tmp_path, {"distribution": "eks"}).doubts(False)

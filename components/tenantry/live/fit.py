@@ -16,7 +16,7 @@ from tenantry.objects.controllers import is_api_server_policy
 from tenantry.objects.model import KubeObject
 from tenantry.objects.network import DEFAULT_DENY
 from tenantry.spec.cluster import ClusterSpec
-from tenantry.spec.distributions import DISTRIBUTIONS, NETWORK_PLUGINS
+from tenantry.spec.distributions import DISTRIBUTIONS, NETWORK_PLUGINS, Distribution
 from tenantry.spec.ranges import overlaps, span_of
 from tenantry.spec.unknown import has_stand_in
 from tenantry.text import some
@@ -72,13 +72,15 @@ class HostingFit:
         yield Problem(message, (next(iter(keys), "dns"),))
 
     def doubts(self, is_sandbox: bool) -> Iterator[Problem]:
-        """Yields each setting that the cluster contradicts, or that it seems to need."""
+        """Yields each setting that the cluster contradicts, or that would change something."""
         live, spec = self._live, self._spec
-        if live.distribution not in (None, spec.distribution):
-            title = DISTRIBUTIONS[live.distribution].title if live.distribution else ""
+        if live.distribution and live.distribution != spec.distribution:
+            row = DISTRIBUTIONS[live.distribution]
             state = f"is {spec.distribution}" if spec.distribution else "is not set"
             remedy = self._remedy({"distribution": live.distribution})
-            yield Problem(f"{state}, but this cluster is {title}. {remedy}", ("distribution",))
+            if spec.distribution or row != Distribution(row.title, row.signs):
+                message = f"{state}, but this cluster is {row.title}. {remedy}"
+                yield Problem(message, ("distribution",))
         elif spec.distribution and not (live.distribution or is_sandbox or live.is_partial):
             title = DISTRIBUTIONS[spec.distribution].title
             message = f"is {spec.distribution}, but this cluster shows no sign of {title}"
@@ -116,6 +118,8 @@ class HostingFit:
 
     def _remedy(self, keys: Mapping[str, Any]) -> str:
         """Says which lines to add, and where."""
+        if not keys:
+            return "The settings allow it, so deploy them"
         lines = " and ".join(f"`{key}: {_inline(value)}`" for key, value in keys.items())
         if self._spec._rules is not None:
             return f"Set {lines} in clusters/{self._spec.name}.yaml"

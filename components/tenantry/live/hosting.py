@@ -138,7 +138,7 @@ class _HostingReader:
         """Yields where pods ask, by the cluster's objects and what its distribution is sure of."""
         service = self._dns_service(row)
         if row.nodes_answer_for_service:
-            own = texts(service, "spec", "clusterIPs") or self._usual_addresses()
+            own = self._usual_addresses() or texts(service, "spec", "clusterIPs")
             yield from _addresses(own, f"the DNS on {row.title}'s nodes")
         if row.node_dns_sign is None or self._shows(row.node_dns_sign):
             yield from (
@@ -148,7 +148,8 @@ class _HostingReader:
         yield from behind
         if not service and row.dns_namespace != _SYSTEM:
             yield DnsPods(row.dns_service, row.dns_namespace, row.dns_port)
-        if service and not any(isinstance(each, DnsPods) and each.addresses for each in behind):
+        has_pods = any(isinstance(each, DnsPods) and each.addresses for each in behind)
+        if service and not (has_pods or self.was_refused):
             yield from (DnsAddress(cidr, f"{row.title}'s DNS") for cidr in row.dns_without_pods)
         yield from self._node_caches()
 
@@ -165,20 +166,29 @@ class _HostingReader:
         places = [*((each.dns_namespace, each.dns_service) for each in rows), (_SYSTEM, "coredns")]
         for namespace, name in dict.fromkeys(places):
             service = self._get(f"/api/v1/namespaces/{namespace}/services/{name}")
-            if _dns_port(service):
+            if _dns_port(service) and not self._may_be_tenants(namespace):
                 return service
+        if row.nodes_answer_for_service:
+            return None
         for service in self._items("/api/v1/services", f"k8s-app in ({','.join(_DNS_NAMES)})"):
             # Anyone may run a DNS server, and a virtual cluster's has the same labels.
             namespace = text(service, "metadata", "namespace")
             if not _dns_port(service) or text(service, "metadata", "name").endswith("-upstream"):
                 continue
-            home = self._get(f"/api/v1/namespaces/{namespace}")
             is_usual = text(service, "spec", "clusterIP") in self._usual_addresses()
             is_marked = text(service, "metadata", "labels", _CLUSTER_SERVICE) == "true"
-            is_tenants = not home or dig(home, "metadata", "labels", TENANT)
-            if namespace == _SYSTEM or ((is_usual or is_marked) and not is_tenants):
+            if (namespace == _SYSTEM or is_usual or is_marked) and not self._may_be_tenants(
+                namespace
+            ):
                 return service
         return None
+
+    def _may_be_tenants(self, namespace: str) -> bool:
+        """Whether a namespace is a tenant's, or cannot be read."""
+        if namespace == _SYSTEM:
+            return False
+        found = self._get(f"/api/v1/namespaces/{namespace}")
+        return not found or TENANT in text_map(found, "metadata", "labels")
 
     def _behind(self, service: Body) -> Iterator[DnsServer]:
         """Yields the pods of a DNS Service, or its endpoints' addresses if those are not pods'."""

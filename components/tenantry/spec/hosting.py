@@ -22,16 +22,18 @@ class Dns(Spec):
     """Where pods reach the cluster's DNS. A key that is left out has the distribution's value."""
 
     namespace: Name | None = Field(
-        None, description="The namespace of the DNS pods. Default: `kube-system`."
+        None, description="The namespace of the DNS pods. Default: the distribution's."
     )
     pod_labels: Map[LabelKey, LabelValue] = Field(
         {}, description="Only the pods there with these labels. Default: all."
     )
     port: Port | None = Field(
-        None, description="The port of those pods, which may not be their Service's. Default: 53."
+        None, description="Those pods' own port, not their Service's. Default: the distribution's."
     )
     cidrs: list[Cidr] | None = Field(
-        None, description="Addresses at which nodes or a cloud serve DNS. Only port 53 is opened."
+        None,
+        description="Addresses at which nodes or a cloud serve DNS. Only port 53 is opened. "
+        "Default: the distribution's.",
     )
 
 
