@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tenantry.errors import Problem
+from tenantry.objects.cilium import CILIUM_POLICY
 from tenantry.objects.closed_pods import closed_pods, is_own_pods_policy
 from tenantry.objects.lenient import is_manifest
 from tenantry.objects.model import AUDIT, ENFORCEMENT, Key, KubeObject
@@ -12,6 +13,7 @@ _RESTRICTIONS = (
     ("", "ResourceQuota"),
     ("", "LimitRange"),
     ("networking.k8s.io", "NetworkPolicy"),
+    CILIUM_POLICY,
 )
 
 
@@ -21,7 +23,7 @@ def is_audited(namespace: KubeObject) -> bool:
 
 
 def is_restriction(key: Key) -> bool:
-    """Whether it is a quota, a LimitRange or a NetworkPolicy."""
+    """Whether it is a quota, a LimitRange or a network policy."""
     return key[:2] in _RESTRICTIONS
 
 
