@@ -1,7 +1,8 @@
 """What `diff` says in people's terms, and which of a new tenant's steps are risks."""
 
-import random
+import contextlib
 import shutil
+import subprocess
 
 import pytest
 
@@ -176,7 +177,6 @@ def test_an_audit_is_one_statement_and_one_risk(tmp_path):
 
 def test_no_changed_field_of_a_manifest_goes_unmentioned(tmp_path):
     """The kinds that have sentences of their own still show what those do not cover."""
-    rng = random.Random(5)
     container = {"name": "web", "image": "web:1"}
     template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container]}}
     spec = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
@@ -189,7 +189,7 @@ def test_no_changed_field_of_a_manifest_goes_unmentioned(tmp_path):
     report_of(tmp_path, before, {})
     container["image"], group["name"], rules["ingress"] = "web:2", "devs", [{}]
     rules["podSelector"] = {"matchLabels": {"narrowed": "yes"}}
-    planted = [f"planted-{rng.randrange(10**6)}" for _ in range(3)]
+    planted = [f"planted-{n}" for n in range(3)]
     for body, word in zip(before["tenants/shop"]["manifests"], planted, strict=True):
         body["metadata"]["annotations"] = {"note": word}
     diff(tmp_path / "after", before, {})
@@ -273,18 +273,26 @@ def test_a_risk_that_hides_in_a_new_tenant_is_found(tmp_path, planted, expected)
     assert any(expected in message for message in found), found
 
 
+def test_a_manifest_cannot_pass_for_an_operators_object(tmp_path):
+    forged = role("*", "*", "*")
+    forged["metadata"]["labels"] = {"tenantry/operator": "kanister"}
+    run = diff(tmp_path, FLEET, {"tenants/shop": ORDINARY | {"manifests": [forged]}})
+    assert run.code == 2 and "tenantry/operator" in run.err
+
+
 @pytest.mark.parametrize(
     ("others", "is_risk"), [(("all", "all"), False), (("all", "none"), True), (("all",), True)]
 )
 def test_what_every_other_tenant_has_is_ordinary(tmp_path, others, is_risk):
     usual = {
         "podSecurity": "baseline",
+        "limits": {"hostnames": ["*.${tenant.name}.example.com"]},
         "owners": {"groups": ["${tenant.name}-admins"], "role": "team-admin"},
         "network": {"ingress": {"scrape": {"namespace": "monitoring", "ports": [9090]}}},
     }
     before = {f"tenants/t{n}": usual if has == "all" else "" for n, has in enumerate(others)}
     report = report_of(tmp_path, before, {"tenants/shop": usual})
-    assert len(risks(report)) == 3 * is_risk
+    assert len(risks(report)) == 4 * is_risk
     assert "allows traffic from the namespace monitoring on 9090/TCP" in said(report)
 
 
@@ -308,3 +316,15 @@ def test_in_a_tenant_that_exists_only_new_people_are_a_risk(tmp_path, change, ex
     shop = {"owners": {"groups": ["shoppers"]}, "operators": {"kanister": {}}}
     before = FLEET | {"tenants/shop": shop}
     assert risks(report_of(tmp_path, before, {"tenants/shop": shop | change})) == expected
+
+
+def test_the_manual_shows_the_real_output(tmp_path):
+    found = blocks(REPO / "docs/ci.md")
+    for block in filter(lambda each: each.file, found):
+        (tmp_path / block.file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / block.file).write_text(block.text)
+    script, output = (next(b.text for b in found if b.language == name) for name in ("sh", "text"))
+    *edits, command = script.splitlines()
+    subprocess.run(["bash", "-ec", "\n".join(edits)], cwd=tmp_path, check=True)
+    with contextlib.chdir(tmp_path):
+        assert tenantry(*command.split()[1:]).out == output

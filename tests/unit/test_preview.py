@@ -50,6 +50,11 @@ def test_what_pulumi_only_forgets_is_shown_as_deleted_if_it_goes_all_the_same():
     assert actions == {"revoked": "delete", "kept": "keep", "store": "delete", "inside": "delete"}
 
 
+def test_the_summary_does_not_depend_on_the_order_of_pulumis_steps():
+    steps = [step("create", "v1:ConfigMap", new=manifest("ConfigMap", name)) for name in "ab"]
+    assert text_of(*steps) == text_of(*steps[::-1]) and "adds ConfigMap a, b" in text_of(*steps)
+
+
 def test_bookkeeping_is_no_change():
     kinds = ("pulumi:index:Stash", "pulumi:providers:kubernetes", "tenantry:index:Tenant")
     assert text_of(*(step("create", kind, new={}) for kind in kinds)).startswith("No changes")

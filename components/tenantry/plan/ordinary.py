@@ -5,6 +5,7 @@ a reviewer should stop at one depends on the rest of the cluster. Whatever is no
 ordinary stays a risk.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -81,7 +82,7 @@ class OrdinarySetup:
         """A new Namespace's risks: what it allows beyond the others, and what it may take over."""
         is_privileged = obj.labels.get(ENFORCE, "privileged") == "privileged"
         standard = self._standard("", "Namespace", "") if risks and not is_privileged else ()
-        yield from (risk for risk in risks if risk not in standard)
+        yield from (risk for risk in risks if _general(risk, obj) not in standard)
         if self._rendering.spec.tenants[obj.tenant or ""].settings_of(obj.key.name).adopt:
             yield _ADOPTED
 
@@ -103,7 +104,7 @@ class OrdinarySetup:
             None, body if api_server is None else obj.body, is_usual
         ):
             risk = Risk(Danger.POLICY, message)
-            if risk not in self._standard(*network.POLICY, obj.key.name):
+            if _general(risk, obj) not in self._standard(*network.POLICY, obj.key.name):
                 yield risk
 
     def _is_usual_role(self, binding: KubeObject) -> bool:
@@ -179,9 +180,8 @@ class OrdinarySetup:
             obj = self._changes.rendered.get(key)
             if obj is None:
                 return set()
-            own: set[Risk | Key] = (
-                {bound_role(obj)} if is_binding(key) else {*access_risks(key, None, obj.body)}
-            )
+            own: set[Risk | Key] = {_general(r, obj) for r in access_risks(key, None, obj.body)}
+            own = {bound_role(obj)} if is_binding(key) else own
             standard = own if standard is None else standard & own
             if not standard:
                 break
@@ -246,6 +246,12 @@ class OrdinarySetup:
     @cached_property
     def _admin(self) -> RuleSet:
         return RuleSet(self._authorizer.rules(role_key("admin")))
+
+
+def _general(risk: Risk, obj: KubeObject) -> Risk:
+    """A risk without the name of its own tenant, as `tenantDefaults` would give it to any."""
+    words = re.split(r"([^\w-])", risk.message)
+    return risk._replace(message="".join("<tenant>" if w == obj.tenant else w for w in words))
 
 
 def _is_own_peer(peer: Body, tenant: str, changes: Changes) -> bool:

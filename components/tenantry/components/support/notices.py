@@ -15,7 +15,7 @@ import pulumi
 
 from tenantry.checks.isolation.findings import Finding
 from tenantry.components.support.declared import this_run
-from tenantry.components.support.engine import program_end
+from tenantry.components.support.engine import is_mocked, program_end
 from tenantry.components.support.messages import redacted
 from tenantry.components.support.notes import NEW_EXCEPTION, NOT_SHOWN
 from tenantry.errors import Problem, format_path
@@ -59,7 +59,7 @@ class Notices:
         is_from_cluster: bool,
     ) -> None:
         """Logs the text of each notice that is new, up to a limit, and counts the others."""
-        run, shows_all = this_run(), os.environ.get(VARIABLE) == "all"
+        run, shows_all = this_run(), os.environ.get(VARIABLE) == "all" or is_mocked()
         shown: set[str] = set()
         for problem, text in notices:
             digest = self._digest(problem)

@@ -11,7 +11,8 @@ from tenantry.checks.isolation.authorizer import is_binding
 from tenantry.checks.isolation.network import POLICY
 from tenantry.objects.audit import is_restriction
 from tenantry.objects.kinds import is_crd, is_workload
-from tenantry.objects.model import DECOMMISSION, TENANT
+from tenantry.objects.model import DECOMMISSION, TENANT, Key
+from tenantry.objects.namespace import TITLES
 from tenantry.objects.published import RULES_HOLDER
 from tenantry.plan.changes import Change, Changes
 from tenantry.plan.fields import field_path
@@ -40,7 +41,7 @@ def summarize(changes: Changes, before: ClusterSpec | None) -> list[Statement]:
     """Returns the statements about one cluster, with those that hold in several namespaces once."""
     found: dict[tuple[Owner, str], list[Sentence]] = defaultdict(list)
     versions = operators.versions(changes.rendering)
-    for change in changes.all:
+    for change in sorted(changes.all, key=_reading_order):
         owner = change.owner
         is_inside = owner.type is OwnerType.TENANT
         for sentence in _sentences(change, changes, versions):
@@ -64,6 +65,12 @@ def summarize(changes: Changes, before: ClusterSpec | None) -> list[Statement]:
         Statement(owner, changes.event_of(owner), topic, text, _unless_all(names, own[owner.name]))
         for (owner, topic, text), names in places.items()
     ]
+
+
+def _reading_order(change: Change) -> tuple[int, Key]:
+    """Puts owners, editors and viewers first. A preview has its steps in no fixed order."""
+    name = change.key.name
+    return [*TITLES].index(name) if name in TITLES else len(TITLES), change.key
 
 
 def _unless_all(names: Collection[str], every: set[str]) -> tuple[str, ...]:

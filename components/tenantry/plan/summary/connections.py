@@ -71,7 +71,7 @@ def reach(changes: Changes) -> Iterator[tuple[Owner, Sentence]]:
     policies = [c for c in changes.all if c.key[:2] == POLICY and c.address.tenant]
     old = [KubeObject(c.old) for c in policies if c.old]
     new = [KubeObject(c.new) for c in policies if c.new]
-    pairs = dict.fromkeys(key[1:] for key in _ends([*old, *new], changes)) if policies else {}
+    pairs = sorted({key[1:] for key in _ends([*old, *new], changes)})
     if not pairs:
         return
     changed = {each.key for each in policies}
