@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from tenantry.live.verify.traffic.pods import RUN
+from tenantry.objects.network import network_policy
 from tests.e2e.fleet import Fleet
 from tests.e2e.node import addresses, registry
 from tests.e2e.node.node import BUSYBOX
@@ -290,14 +291,13 @@ def test_except_and_from_pods_hold_for_real_packets(strict):
 
 def test_can_reach_says_what_packets_do_and_its_lines_open_the_way(strict):
     node, stacks = strict.node, strict.project.stacks
-    peer, both = {"podSelector": {"matchLabels": WEB}}, ["Ingress", "Egress"]
-    rules = {"ingress": [{"from": [peer], "ports": [{"port": "http"}]}], "egress": [{"to": [peer]}]}
-    own = {"podSelector": {}, "policyTypes": both, **rules}
-    calls = {"podSelector": {"matchLabels": WEB}, "policyTypes": ["Egress"]}
-    calls["egress"] = [{"to": [{"podSelector": {"matchLabels": API}}]}]
+    of_web, of_api = {"matchLabels": WEB}, {"matchLabels": API}
+    # Each has one direction, as this kube-router lets a policy's egress rules admit ingress too.
+    named = {"from": [{"podSelector": of_web}], "ports": [{"port": "http"}]}
     policies = [
-        manifest("networking.k8s.io/v1", "NetworkPolicy", name, spec=spec)
-        for name, spec in (("own", own), ("calls", calls))
+        network_policy("ask-a", "in", {}, ingress=[named]).body,
+        network_policy("ask-a", "out", {}, egress=[{"to": [{"podSelector": of_web}]}]).body,
+        network_policy("ask-a", "calls", of_web, egress=[{"to": [{"podSelector": of_api}]}]).body,
     ]
     back = {"ask-b": {"namespace": "ask-b", "ports": ["8080-8081"], "fromPods": WEB}}
     strict.tenants["ask-a"] = {

@@ -106,6 +106,9 @@ def test_who_can_lists_whom_the_authorizer_allows_and_nobody_else(api, stacks):
         binding("auditor", "view", "audrey"),
         binding("db", "one-secret", "dan", "pay"),
     )
+    disguised = binding("eve", "cluster-admin", "eve")
+    disguised["metadata"]["labels"] = {"kubernetes.io/bootstrapping": "rbac-defaults"}
+    api.apply(disguised)
     owners, widget = (
         Subject("Group", "shop-admins"),
         Request("get", "example.com", "widgets", "shop"),
@@ -124,6 +127,7 @@ def test_who_can_lists_whom_the_authorizer_allows_and_nobody_else(api, stacks):
     assert re.search(
         r'tenants/pay.yaml:\d+: RoleBinding pay/tenantry-owners gives user "pat"', text
     )
+    assert '  user "eve"\n' in text
     assert "replicaset-controller" in text.partition("Kubernetes' own components")[2]
 
 
@@ -182,6 +186,7 @@ def test_can_reach_live_follows_the_cluster_and_says_where_it_differs(api, stack
     assert said.code == 1 and "by-hand, which is not in the files" in said.out
     api.apply(yaml.safe_load(said.json["add"][0]["yaml"]))
     assert reach("default 1.1.1.1 --port 80").code == 0
+    assert (reach("shop api-server --port 443").code, reach("shop dns --port 53").code) == (1, 0)
     assert 'has no namespace "shpo"' in reach("shpo pay --port 1").err
 
 
@@ -249,7 +254,6 @@ def test_status_says_what_refuses_each_pod_and_forgets_what_is_mended(api, stack
     expected = {"foreign": "limits", "root": "podSecurity", "big": "quota", "hungry": "limitRange"}
     eventually(lambda: causes() == expected | {"nobody": "other"})
     said = ask(stacks, "status")
-    print(said.out)
     assert said.code == 1
     assert re.search(
         r"Deployment shop/root, by Pod Security \(`podSecurity`, \S+shop.yaml:7\)", said.out

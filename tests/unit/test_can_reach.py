@@ -211,6 +211,21 @@ def test_it_says_what_nearly_allows_it_and_what_to_beware_of(stacks, question, w
     assert words in ask(stacks, f"can-reach dev {question}").out
 
 
+def test_lines_that_a_later_layer_would_drop_are_said_to_be(stacks):
+    assert reach(stacks, "shop 1.1.1.1 --port 80").json["notes"] == []
+    assert reach(stacks, "pay-db 1.1.1.1 --port 80").json["notes"] == []
+    write_files(stacks, {"clusters/dev.yaml": "tenants: {shop: {network: {egress: null}}}"})
+    (note,) = reach(stacks, "shop 1.1.1.1 --port 80").json["notes"]
+    assert "`tenantry explain dev tenants.shop.network.egress`" in note
+
+
+def test_a_range_that_would_open_more_than_was_asked_is_said_to_be_refused(stacks):
+    open_to_all = "network: {ingress: {any: {cidrs: [10.0.0.0/8], ports: [80]}}}"
+    write_files(stacks, {"clusters.yaml": "dev: {context: dev}", "tenants/late.yaml": open_to_all})
+    notes = "\n".join(reach(stacks, "shop 10.1.1.1 --port 80").json["notes"])
+    assert "would refuse" in notes and "shop can connect to late's pods" in notes
+
+
 def test_a_namespace_under_audit_blocks_nothing(stacks):
     write_files(stacks, {"tenants/old.yaml": "labels: {}\nenforcement: audit"})
     said = ask(stacks, "can-reach dev old 1.1.1.1 --port 80")
@@ -226,6 +241,12 @@ def test_dns_is_where_the_cluster_has_it(stacks):
         5353,
     )
     assert reach(stacks, "shop kube-system --port 53/UDP").code == 1
+
+
+def test_the_api_servers_port_443_is_that_of_its_endpoints(stacks):
+    write_files(stacks, {"clusters/dev.yaml": "apiServer: {port: 6443}"})
+    answer = reach(stacks, "cd/argocd-server api-server --port 443").json
+    assert (answer["allowed"], answer["port"]) == (True, 6443)
 
 
 def test_no_lines_are_offered_for_a_closed_pod(stacks):

@@ -117,6 +117,14 @@ def test_a_workload_with_no_pod_is_named_after_its_events_have_gone():
     assert [each.reason for each in Workloads(objects, []).waiting()] == ["NoPods"]
 
 
+def test_a_deployment_may_be_refused_its_replica_set():
+    failed = {"type": "Progressing", "reason": "ReplicaSetCreateError", "message": "exceeded quota"}
+    (refused,) = Workloads(
+        [live("Deployment", "web", status={"conditions": [failed]})], []
+    ).refused()
+    assert refused.cause == "quota"
+
+
 def test_a_tenants_words_in_a_message_do_not_change_its_cause():
     assert cause_of("ValidatingAdmissionPolicy 'tenantry-pods' denied: exceeded quota") == "limits"
     assert cause_of('admission webhook "x" denied the request: violates PodSecurity') == "admission"

@@ -10,7 +10,7 @@ from tenantry.checks.queries import ends
 from tenantry.checks.queries.can_reach import Reachability, can_reach
 from tenantry.checks.queries.ends import API_SERVER, DNS, End
 from tenantry.cli import options
-from tenantry.errors import BadInput, Place, Problem
+from tenantry.errors import BadInput, Place, Problem, format_path
 from tenantry.fleet.nodes import Node, rooted
 from tenantry.fleet.reader import Fleet
 from tenantry.objects.model import KubeObject
@@ -20,6 +20,7 @@ from tenantry.spec.ranges import overlaps, span_of
 from tenantry.text import did_you_mean
 
 _FORMATS = {"text": formats.as_text, "json": formats.as_json}
+_REFUSED = "`tenantry check` would refuse those lines where they are shown:"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,9 +47,7 @@ def run(args: argparse.Namespace) -> int:
     port, fleet = ends.parse_port(args.port, args.protocol), Fleet(args.stacks)
     cluster = load_cluster(fleet, args.cluster, ordered=False)
     answer = (_ask_cluster if args.live else _ask_files)(fleet, cluster, args, port)
-    if refusals := list(_refusals(fleet, cluster, answer)):
-        answer.notes.append("`tenantry check` would refuse those lines where they are shown:")
-        answer.notes += refusals
+    answer.notes += _obstacles(fleet, cluster, answer)
     print(_FORMATS[args.format](formats.LocatedReachability(answer, cluster, fleet, args.live)))
     return 0 if answer.is_allowed else 1
 
@@ -68,7 +67,7 @@ def _ask_files(
                 raise BadInput(
                     f"the files give {spec.name} no apiServer.cidrs; set them, or add --live"
                 )
-            return End(API_SERVER, addresses=tuple(spec.api_server.cidrs))
+            return ends.api_server_end([spec.api_server])
         if typed == DNS and typed not in known:
             return ends.dns_end(spec)
         ends.refuse_slip(typed, spec, known, fleet.folder.tenants)
@@ -133,7 +132,7 @@ def _ask_cluster(
         if (name := ends.namespace_in(typed)) in existing:
             return ends.end_in_namespace(typed, objects)
         if typed == API_SERVER:
-            return questions.api_server_end(client)
+            return questions.read_api_server(client)
         if typed == DNS:
             return ends.dns_end(spec)
         ends.refuse_tenant(name, spec, fleet.folder.tenants)
@@ -182,10 +181,11 @@ def _narrowed(source: End, target: End, args: argparse.Namespace) -> tuple[End, 
     )
 
 
-def _refusals(fleet: Fleet, cluster: JudgedCluster, answer: Reachability) -> Iterator[str]:
-    """Tries the offered entries in the tenants' files, and yields what `check` would then add.
+def _obstacles(fleet: Fleet, cluster: JudgedCluster, answer: Reachability) -> Iterator[str]:
+    """Tries the offered entries in the tenants' files, and says if that would not do.
 
-    A lock or a rule for teams may forbid them, and a range may open more than was asked for.
+    A lock or a rule for teams may forbid them, a range may open more than was asked for, and a
+    later layer may drop them.
     """
     additions = [
         (each.tenant, rooted(each.path, _node(each.value, fleet.folder.tenants[each.tenant].place)))
@@ -197,11 +197,22 @@ def _refusals(fleet: Fleet, cluster: JudgedCluster, answer: Reachability) -> Ite
     try:
         changed = load_cluster(fleet.with_additions(additions), cluster.name, ordered=False)
     except BadInput as error:
+        yield _REFUSED
         yield from (f"  {Problem(each.message, each.path)}" for each in error.problems)
         return
-    for finding in changed.verdict.findings:
-        if all(finding.summary.message != old.summary.message for old in cluster.verdict.findings):
-            yield f"  {finding.summary.message}; {finding.remedy}"
+    if findings := changed.verdict.findings:
+        known = {each.summary.message for each in cluster.verdict.findings}
+        if new := [each for each in findings if each.summary.message not in known]:
+            yield _REFUSED
+            yield from (f"  {each.summary.message}; {each.remedy}" for each in new)
+    rendered = {obj.origin for obj in changed.rendering.objects}
+    for each in answer.additions:
+        if each.tenant and ("tenants", each.tenant, *each.path) not in rendered:
+            path = format_path(("tenants", each.tenant, *each.path[:-1]))
+            yield (
+                f"A later setting would drop the {each.direction} entry from that file. "
+                f"`tenantry explain {cluster.name} {path}` shows where to put it."
+            )
 
 
 def _node(value: Any, place: Place) -> Node:

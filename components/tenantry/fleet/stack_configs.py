@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from tenantry.objects.kinds import dig
+from tenantry.objects.lenient import text
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.stacks import stacks_of
 
@@ -54,7 +55,7 @@ class StackConfigs:
             None if cluster is None else str(cluster),
             None if scope is None else parse_scope(str(scope)),
             dig(content, "secretsprovider") or passphrase,
-            dig(content, "config", "tenantry:stack"),
+            text(content, "config", "tenantry:stack") or None,
         )
 
     def unclaimed(self, spec: ClusterSpec, stack: str, scope: Iterable[str]) -> list[str]:

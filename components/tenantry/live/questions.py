@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tenantry.checks.isolation.network import POLICY
 from tenantry.checks.judge import live_objects
-from tenantry.checks.queries.ends import API_SERVER, End, end_of, label_text
+from tenantry.checks.queries.ends import API_SERVER, End, api_server_end, end_of, label_text
 from tenantry.checks.queries.requests import ResourceName
 from tenantry.errors import BadInput, Refusal
 from tenantry.kube.client import Client
@@ -66,12 +66,13 @@ def read_network(
     return live_objects((each.body for each in found), rendering.objects)
 
 
-def api_server_end(client: Client) -> End:
+def read_api_server(client: Client) -> End:
     """Returns the API server's endpoints, which are what a policy sees of a connection to it."""
     servers = read_servers(client, None)
+    if not servers:
+        raise Refusal("the Service default/kubernetes has no address; give the API server's own")
     # The last is the Service's own address, and is all that a sandbox has.
-    cidrs = [cidr for server in servers[:-1] or servers for cidr in server.cidrs]
-    return End(API_SERVER, addresses=tuple(cidrs))
+    return api_server_end(servers[:-1] or servers)
 
 
 def end_at(client: Client, address: str) -> End:

@@ -83,13 +83,22 @@ def _instruction(addition: Addition, found: LocatedReachability) -> str:
     aim, file = f"To allow the {addition.direction}{whom}", found.file_for(addition)
     if not addition.tenant:
         return f"{aim}, " + (
-            f"add this policy to the manifests in {file}:" if file else "apply this policy:"
+            f"add this policy to {_owner(addition)}, like the one in {file}:"
+            if file
+            else "apply this policy:"
         )
     own = found.fleet.folder.tenants[addition.tenant]
     where = f"the original of {file}, in the team's repository" if team_file_of(own.place) else file
     verb = "merge this into" if own.child(addition.path[0]) else "add this to"
     reason = ", with your own reason" if "reason" in addition.value else ""
     return f"{aim}, {verb} {where}{reason}:"
+
+
+def _owner(addition: Addition) -> str:
+    """Words whose manifests have the policy that blocks."""
+    section, *names = addition.path
+    kind = {"addons": "add-on", "tenants": "tenant"}.get(str(section))
+    return f"the manifests of the {kind} {names[0]}" if kind else "an add-on"
 
 
 def _as_yaml(addition: Addition) -> str:

@@ -13,7 +13,7 @@ from tenantry.checks.queries.connection import (
     ExactTraffic,
     Outcome,
 )
-from tenantry.checks.queries.ends import API_SERVER, End, label_text, port_at
+from tenantry.checks.queries.ends import API_SERVER, End, label_text
 from tenantry.checks.queries.openings import Addition, addition_for
 from tenantry.errors import Problem
 from tenantry.objects.allowances import SOLVER_LABEL
@@ -74,7 +74,8 @@ def can_reach(
     spec: ClusterSpec, objects: Sequence[KubeObject], source: End, target: End, port: Ports
 ) -> Reachability:
     """Answers the question from a cluster's Namespaces, NetworkPolicies, workloads and Services."""
-    port = port_at(target, port, spec)
+    number = target.target_ports.get(port.first, port.first)
+    port = Ports(port.protocol, number, number)
     question = ConnectionQuestion(ExactTraffic(objects, spec), objects, source, target, port)
     outcome, tenancy = question.outcome(), Tenancy(spec, ())
     shown = outcome.passing or [_nearest(outcome)]

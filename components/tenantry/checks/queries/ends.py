@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from tenantry.checks.isolation.network import Ports
@@ -14,12 +14,14 @@ from tenantry.objects.model import KubeObject
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.distributions import DNS_PORT
 from tenantry.spec.names import check_label_key, check_label_value, check_name
+from tenantry.spec.network import ApiServer
 from tenantry.text import did_you_mean, some
 
 API_SERVER = "api-server"
 DNS = "dns"
 PROTOCOLS = ("TCP", "UDP", "SCTP")
 KUBERNETES_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+_HTTPS = 443
 _AS_NAMESPACE = "namespace:"
 # How alike two names must be for one to count as a slip of the other: `shpo` is, `shop-dev` is not.
 _SLIP = 0.75
@@ -38,6 +40,8 @@ class End:
     named_ports: tuple[Ports, ...] | None = None
     """The pod's ports that have names, if they are known."""
     is_on_host_network: bool = False
+    target_ports: Mapping[int, int] = field(default_factory=dict)
+    """If it stands for a Service: the port that policies see, for each of the Service's."""
 
 
 def parse_port(typed: str, protocol: str | None) -> Ports:
@@ -157,15 +161,14 @@ def end_in_namespace(typed: str, objects: Sequence[KubeObject]) -> End:
 def dns_end(spec: ClusterSpec) -> End:
     """Returns the end that stands for the cluster's DNS pods."""
     hosting = spec.hosting()
-    return End(DNS, hosting.dns_namespace, labels=dict(hosting.dns_pod_labels) or None)
+    labels, ports = dict(hosting.dns_pod_labels) or None, {DNS_PORT: hosting.dns_port}
+    return End(DNS, hosting.dns_namespace, labels=labels, target_ports=ports)
 
 
-def port_at(target: End, port: Ports, spec: ClusterSpec) -> Ports:
-    """Returns the port that policies see. That of the DNS pods may not be their Service's."""
-    if target.name != DNS or target.namespace == DNS or port.first != DNS_PORT:
-        return port
-    number = spec.hosting().dns_port
-    return Ports(port.protocol, number, number)
+def api_server_end(servers: Sequence[ApiServer]) -> End:
+    """Returns the end that stands for the API server's endpoints."""
+    cidrs = tuple(cidr for server in servers for cidr in server.cidrs)
+    return End(API_SERVER, addresses=cidrs, target_ports={_HTTPS: servers[0].port or _HTTPS})
 
 
 def workloads_in(namespace: str, objects: Iterable[KubeObject]) -> list[KubeObject]:

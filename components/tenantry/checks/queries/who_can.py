@@ -14,6 +14,7 @@ from tenantry.checks.isolation.ledger import Chain
 from tenantry.checks.isolation.powers import Power, SensitiveRight
 from tenantry.checks.isolation.roles import RolePowers, rule_link
 from tenantry.checks.isolation.tenancy import CATCH_ALL, Tenancy
+from tenantry.checks.queries.ends import KUBERNETES_NAMESPACES
 from tenantry.errors import Problem
 from tenantry.objects.model import KubeObject
 from tenantry.objects.rules import Request, Rule
@@ -38,7 +39,7 @@ class Holder(NamedTuple):
     @property
     def is_kubernetes_own(self) -> bool:
         """Whether it is one of Kubernetes' components, with a binding that every cluster has."""
-        is_built_in = self.grant is not None and _BOOTSTRAPPED in self.grant.binding.labels
+        is_built_in = self.grant is not None and _is_default(self.grant)
         return is_built_in and self.subject not in (_MASTERS, *CATCH_ALL, _EVERY_ACCOUNT)
 
 
@@ -55,6 +56,14 @@ class Holders:
     """The grants to yet others that allow it only for the objects that they name."""
     unknown_roles: list[Problem] = field(default_factory=list)
     """The grants that apply here, of roles whose rules the files do not give."""
+
+
+def _is_default(grant: Grant) -> bool:
+    """Whether a grant is one that Kubernetes makes. People add themselves to its bindings too."""
+    subject = grant.subject
+    is_system = subject.name.startswith("system:") and subject.namespace in ("", "kube-system")
+    is_outside_tenants = grant.namespace in ("", *KUBERNETES_NAMESPACES)
+    return is_system and is_outside_tenants and _BOOTSTRAPPED in grant.binding.labels
 
 
 class _Step(NamedTuple):
@@ -127,11 +136,7 @@ class _Search:
     def _link(self, grant: Grant) -> Problem:
         """Returns the first link of a chain, which for a live binding says if no file has it."""
         link = self._tenancy.grant_link(grant)
-        if (
-            self._roles.live
-            and not grant.binding.origin
-            and _BOOTSTRAPPED not in grant.binding.labels
-        ):
+        if self._roles.live and not grant.binding.origin and not _is_default(grant):
             return link._replace(
                 message=f"{link.message}; the files do not have this binding as it is"
             )

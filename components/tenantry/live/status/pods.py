@@ -21,6 +21,7 @@ _CAUSES = re.compile(
     r"|(?P<limits>ValidatingAdmissionPolicy 'tenantry-(pods|priorities|limits)')"
     r"|(?P<admission>ValidatingAdmissionPolicy|admission webhook|calling webhook)"
 )
+_NO_REPLICA_SET = "ReplicaSetCreateError"
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NO_CAUSE = "has fewer pods than it asks for, and no event says why; events last about an hour"
 
@@ -85,6 +86,8 @@ class Workloads:
 
     def _refusal(self, workload: LiveObject) -> str:
         """Returns why a workload could not create what it lacks, or "" if it lacks nothing."""
+        if (progress := _condition(workload, "Progressing")).get("reason") == _NO_REPLICA_SET:
+            return text(progress, "message")
         if not _lacks_pods(workload):
             return ""
         if workload.key.kind in ("ReplicaSet", "ReplicationController"):
