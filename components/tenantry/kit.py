@@ -53,8 +53,8 @@ from tenantry.objects.operator_parts import (
 from tenantry.objects.pinned_crds import pinned_crds, plural
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_security import level_needed
-from tenantry.objects.rules import Request, rules_in
-from tenantry.objects.selectors import parse_selector, selects
+from tenantry.objects.rules import Request, RuleSet, rules_in
+from tenantry.objects.selectors import LabelIndex, parse_selector, selects
 from tenantry.objects.yaml_out import yaml_stream
 from tenantry.passwords import has_login, is_password
 from tenantry.spec.access import Subjects
@@ -79,7 +79,7 @@ from tenantry.spec.shapes import typed_part
 from tenantry.spec.tenant import POD_SECURITY_LEVELS, ComputeAmounts, Decommission, PodSecurity
 from tenantry.spec.unknown import is_stand_in
 from tenantry.spec.watch import WatchScope, watched
-from tenantry.text import did_you_mean
+from tenantry.text import Choices, choices_in, did_you_mean
 
 __all__ = [
     "BUILT_IN_GROUPS",
@@ -93,6 +93,7 @@ __all__ = [
     "RELEASE",
     "BadInput",
     "Body",
+    "Choices",
     "Cidr",
     "ComputeAmounts",
     "ConfinedWith",
@@ -101,6 +102,7 @@ __all__ = [
     "Definition",
     "Key",
     "KubeObject",
+    "LabelIndex",
     "LabelKey",
     "LabelValue",
     "Map",
@@ -116,6 +118,7 @@ __all__ = [
     "ReadObjects",
     "RefusedRule",
     "Request",
+    "RuleSet",
     "SecretField",
     "SecretInput",
     "SecretText",
@@ -132,6 +135,7 @@ __all__ = [
     "check_both_or_neither",
     "check_name",
     "check_object_name",
+    "choices_in",
     "cluster_reads_role",
     "compact",
     "defined_kind",

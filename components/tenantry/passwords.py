@@ -24,11 +24,11 @@ _PLACEHOLDER = re.compile(r"\$\(\w+\)|\$\{[\w.]+\}|\$[A-Z_][A-Z_0-9]*|\{\{[\w.$]
 _SCHEMA = "openAPIV3Schema"
 _NAME = re.compile(
     r"(password|passwd|passphrase|token|(api|access|secret|private)[-_.]?key|client[-_.]?secret"
-    r"|bindpw|otlp\w*_headers)$",
+    r"|bindpw|otlp\w{0,100}_headers)$",
     re.IGNORECASE,
 )
 # A switch, a path, or a reference to another variable.
-_NO_PASSWORD = re.compile(r"|true|false|/\S+/\S+|\$\(\w+\)", re.IGNORECASE)
+_NO_PASSWORD = re.compile(r"|true|false|/\S[^\s/]*/\S+|\$\(\w+\)", re.IGNORECASE)
 
 
 def is_password(name: str, value: object) -> bool:

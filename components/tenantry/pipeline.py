@@ -8,11 +8,11 @@ from typing import TypeVar
 from tenantry.checks.isolation.findings import Finding, Locate, Verdict, capped
 from tenantry.checks.judge import judge
 from tenantry.errors import BadInput, Problem, Refusal
+from tenantry.fleet.faults import InvalidCluster, Retelling
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.pins import fetch_objects
 from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster, SecretCheck
 from tenantry.fleet.stacks import bad_stack_names
-from tenantry.fleet.validation import once_each
 from tenantry.objects.cluster import Rendering, render_cluster
 from tenantry.objects.memo import TenantMemo
 from tenantry.objects.model import Key
@@ -93,13 +93,13 @@ def load_cluster(
     try:
         return rendered(fleet.cluster(name, check_secret))
     except PartlyValid as error:
-        problems = list(error.problems)
+        problems = list(error.own)
         try:
             with error.rest.locating():
                 render_cluster(error.rest.spec, fleet.catalog, ordered=False)
         except BadInput as more:
             problems += more.problems
-        raise BadInput(once_each(problems)) from None
+        raise InvalidCluster(problems, error.common) from None
 
 
 def from_spec(
@@ -121,12 +121,12 @@ def from_spec(
 
 def for_each_cluster(names: Iterable[str], work: Callable[[str], T]) -> list[T]:
     """Returns `work(name)` for every cluster, or raises one BadInput with the faults of all."""
-    results, problems = [], list[Problem]()
+    results, problems, retelling = [], list[Problem](), Retelling()
     for name in names:
         try:
             results.append(work(name))
         except BadInput as error:
-            problems += error.problems
+            problems += retelling.problems_of(error)
     if problems:
         raise BadInput(problems)
     return results

@@ -2,8 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
+from tenantry.lookups import built_once
 from tenantry.passwords import without_passwords
 
 # GitHub Actions and Azure Pipelines obey such a line, however far it is indented.
@@ -39,14 +42,74 @@ def relayed(text: str) -> list[str]:
     return [visible(first), *quoted(rest)]
 
 
+class Choices:
+    """The names that are known, ready to word the remedy for any number of unknown ones.
+
+    Comparing every unknown name with every known one would take the square of the time. So after
+    the first few, a name is compared only with those that start or end most like it.
+    """
+
+    _SEARCHED_IN_FULL = 10
+    _SEARCHED = 2000
+    _FEW = 40
+    _NEIGHBOURS = 4
+    _LONGEST = 1000
+    _SHOWN = 20
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = known
+        self._remedies: dict[tuple[str, str | None], str] = {}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(self._known)
+
+    @cached_property
+    def _backwards(self) -> list[str]:
+        return sorted(name[::-1] for name in self._names)
+
+    def remedy(self, word: str, but: str | None = None) -> str:
+        """Words the remedy for an unknown name: the nearest known one, or else the choices.
+
+        The name `but` is never offered.
+        """
+        if (word, but) not in self._remedies:
+            self._remedies[word, but] = self._worded(word, but)
+        return self._remedies[word, but]
+
+    def _worded(self, word: str, but: str | None) -> str:
+        candidates = [name for name in self._candidates(word) if name != but]
+        if nearest := candidates and difflib.get_close_matches(word, candidates, n=1):
+            return f'did you mean "{nearest[0]}"?'
+        shown = [name for name in self._names[: self._SHOWN + 1] if name != but][: self._SHOWN]
+        if not shown:
+            return "there are none"
+        is_left_out = but is not None and but in self._around(self._names, but)
+        more = len(self._names) - is_left_out - len(shown)
+        return f"choose from {', '.join(shown)}" + (f" and {more} more" if more else "")
+
+    def _candidates(self, word: str) -> Iterable[str]:
+        """Returns the names that are worth comparing with a word."""
+        asked = len(self._remedies)
+        if asked >= self._SEARCHED or len(word) > self._LONGEST:
+            return ()
+        if asked < self._SEARCHED_IN_FULL or len(self._names) <= self._FEW:
+            return self._names
+        endings = self._around(self._backwards, word[::-1])
+        return {*self._around(self._names, word), *(name[::-1] for name in endings)}
+
+    def _around(self, ordered: list[str], word: str) -> list[str]:
+        at = bisect_left(ordered, word)
+        return ordered[max(at - self._NEIGHBOURS, 0) : at + self._NEIGHBOURS]
+
+
+choices_in: Callable[[Iterable[str]], Choices] = built_once(Choices)
+"""Gives the same Choices each time for one collection of names, which must never change."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """Words the remedy for an unknown name: the nearest known one, or else the choices."""
-    choices = sorted(known)
-    if nearest := difflib.get_close_matches(word, choices, n=1):
-        return f'did you mean "{nearest[0]}"?'
-    if not choices:
-        return "there are none"
-    return f"choose from {some(choices, 20)}"
+    """Words the remedy for one unknown name. For many among many known ones, use `Choices`."""
+    return Choices(known).remedy(word)
 
 
 def some(names: Sequence[str], most: int = 4) -> str:

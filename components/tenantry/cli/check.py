@@ -10,6 +10,7 @@ from pathlib import Path
 from tenantry.cli import options
 from tenantry.errors import BadInput, Problem
 from tenantry.fleet.definitions import unusable_operators
+from tenantry.fleet.faults import Retelling
 from tenantry.fleet.reader import Fleet
 from tenantry.fleet.working_copies import WorkingCopies
 from tenantry.pipeline import load_cluster
@@ -38,7 +39,12 @@ def run(args: argparse.Namespace) -> int:
     try:
         fleet = _fleet_with(args.stacks, _working_copies(args.tenant))
         reached: dict[object, str] = {}
-        results = [_check_cluster(fleet, name, reached) for name in fleet.select(args.clusters)]
+        unusable, retelling = unusable_operators(fleet.folder.operators), Retelling()
+        for name in fleet.select(args.clusters):
+            try:
+                results.append(_check_cluster(fleet, name, reached, unusable))
+            except BadInput as error:
+                results.append(ClusterCheck(name, retelling.problems_of(error)))
     except BadInput as error:
         errors = error.problems
     errors = [*errors, *(problem for result in results for problem in result.errors)]
@@ -84,13 +90,12 @@ def _fleet_with(root: Path, working: dict[str, Path]) -> Fleet:
     return fleet
 
 
-def _check_cluster(fleet: Fleet, name: str, reached: dict[object, str]) -> ClusterCheck:
+def _check_cluster(
+    fleet: Fleet, name: str, reached: dict[object, str], unusable: Sequence[Problem]
+) -> ClusterCheck:
     """Judges one cluster. `reached` has the first cluster of each context, and gains this one's."""
-    try:
-        cluster = load_cluster(fleet, name)
-    except BadInput as error:
-        return ClusterCheck(name, error.problems)
-    spec, warnings = cluster.spec, [*unusable_operators(fleet.folder.operators), *cluster.warnings]
+    cluster = load_cluster(fleet, name)
+    spec, warnings = cluster.spec, [*unusable, *cluster.warnings]
     # With a kubeconfig of its own, a stack's context names are its own too.
     if not spec.kubeconfig and reached.setdefault(spec.context, name) != name:
         message = f"{reached[spec.context]} has this context too; give each cluster its own"

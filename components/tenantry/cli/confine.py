@@ -194,7 +194,7 @@ def _read_manifests(paths: Sequence[Path]) -> list[Body]:
     """Reads the objects in the files, each once, or raises BadInput with every fault."""
     if any(path.parts[:1] in (("http:",), ("https:",)) for path in paths):
         raise BadInput("confine downloads nothing; save the manifest, and give its path")
-    nodes = [node for path in paths for node in read_object_nodes(path)]
+    nodes = read_object_nodes(*paths)
     found: dict[Key, tuple[Body, Place]] = {}
     problems: list[Problem] = []
     for node, (written, place) in zip(nodes, to_objects(nodes), strict=True):

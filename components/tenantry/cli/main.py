@@ -96,6 +96,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except TenantryError as error:
         return _fail(error.exit_code, str(error))
+    except MemoryError as error:
+        error.__traceback__ = None  # Its frames hold on to all that was read.
+        return _fail(Refusal.exit_code, "out of memory; name fewer clusters, or allow more memory")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -21,7 +21,7 @@ def named(fleet: Fleet, args: argparse.Namespace) -> dict[str, Wanted]:
     whole = Wanted(own=not args.team, teams=teams)
     found = {} if args.clusters else dict.fromkeys(fleet.select(), whole)
     for word in args.clusters:
-        is_place = word in fleet.clusters or word in fleet.folder.profiles
+        is_place = word in fleet.folder.clusters or word in fleet.folder.profiles
         stack = None if is_place else team_stack_named(fleet, word, fleet.clusters)
         if stack is None or stack.team is None:
             found |= dict.fromkeys(fleet.select([word]), whole)

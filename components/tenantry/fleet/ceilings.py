@@ -12,12 +12,13 @@ from tenantry.fleet.layers import NOTHING, Layers
 from tenantry.fleet.merging import NodeMerger
 from tenantry.fleet.nodes import Node, rooted
 from tenantry.fleet.validation import Validator
+from tenantry.lookups import set_of
 from tenantry.objects.ceilings import above_the_defaults, excesses_over, room_for
 from tenantry.spec.ceilings import Ceilings
 from tenantry.spec.layer import TenantFile
 from tenantry.spec.limits import TENANT_WIDE
 from tenantry.spec.quota import spellings
-from tenantry.text import did_you_mean, some
+from tenantry.text import choices_in, some
 
 _BOUNDED = ("quota", "limits", "podSecurity", "extends", "namespaces")
 _ANY_NAME = "tenant"
@@ -47,7 +48,8 @@ class ClusterCeilings:
         for index, entry in enumerate(self.written.items_of("tiers")):
             name = entry.value
             if isinstance(name, str) and not entry.templated and name not in layers.tiers.files:
-                message = f'there is no tier "{name}"; {did_you_mean(name, layers.tiers.files)}'
+                remedy = choices_in(layers.tiers.files).remedy(name)
+                message = f'there is no tier "{name}"; {remedy}'
                 problems.append(Problem(message, ("ceilings", "tiers", index), entry.place))
 
     def _validated(self, name: str) -> tuple[Ceilings | None, Node]:
@@ -101,8 +103,9 @@ class ClusterCeilings:
                 yield self._problem(name, tenant, path, fault, excess.ceiling, remedy)
         if (allowed := bounds.ceilings.tiers) is not None:
             remedy = f"choose from {some(allowed, 8)}" if allowed else "extend none"
+            granted = set_of(bounds.granted_spec.extends)
             for index, tier in enumerate(spec.extends):
-                if tier not in (*allowed, *bounds.granted_spec.extends):
+                if tier not in set_of(allowed) and tier not in granted:
                     path, fault = ("extends", index), f'the tier "{tier}" is outside'
                     yield self._problem(name, tenant, path, fault, ("tiers",), remedy)
 

@@ -1,5 +1,7 @@
 """Finds and reads the files in stacks/vendor/. It needs neither the network nor any program."""
 
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +13,9 @@ from tenantry.fleet import capabilities
 from tenantry.fleet.capabilities import Apis
 from tenantry.fleet.manifests import unlisted
 from tenantry.fleet.nodes import Node
+from tenantry.fleet.sizes import Tally
 from tenantry.fleet.team_copies import TeamCopy
-from tenantry.fleet.vendored import Download, Kustomization, Release, Source, is_sealed
+from tenantry.fleet.vendored import FOLDER, Download, Kustomization, Release, Source, is_sealed
 from tenantry.fleet.yaml_in import parse_documents, read_bytes, shown
 from tenantry.spec.source import TeamSource
 
@@ -20,7 +23,7 @@ ASKS_FOR = b"# The chart asks for these APIs:"
 """How the second line of a chart's copy starts."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Copy:
     """The content of a vendored file. `file` is its path from the stacks folder `root`."""
 
@@ -28,8 +31,8 @@ class Copy:
     file: str
     content: bytes
 
-    @cached_property
-    def objects(self) -> list[Node]:
+    def parse(self) -> list[Node]:
+        """Parses its objects. `Copies.objects_in` keeps the result."""
         return unlisted(parse_documents(self.content, shown(self.root / self.file), foreign=True))
 
     @cached_property
@@ -57,6 +60,19 @@ class Copies:
         """By tenant, the working copy that stands in for its file."""
         self._by_file: dict[str, Copy] = {}
         self._by_stem: dict[str, list[Copy]] = {}
+        self._parsed: dict[Copy, list[Node]] = {}
+        self.parsed_values = 0
+
+    def objects_in(self, copy: Copy) -> list[Node]:
+        """Returns the objects in a copy, which is parsed on first use."""
+        if copy not in self._parsed:
+            self._parsed[copy] = copy.parse()
+            self.parsed_values += sum(node.size for node in self._parsed[copy])
+        return self._parsed[copy]
+
+    def forget_objects(self) -> None:
+        """Frees the memory of all that has been parsed."""
+        self._parsed, self.parsed_values = {}, 0
 
     def team_file(self, tenant: str, source: TeamSource, place: Place) -> Path:
         """Returns the team's file in a source's copy. Raises BadInput unless that is current."""
@@ -73,7 +89,7 @@ class Copies:
                 detail = " with these files" if isinstance(source, Kustomization) else ""
                 raise self._needs_vendoring(source, copy, detail)
             self._by_file[source.file] = copy
-        return self._by_file[source.file].objects
+        return self.objects_in(self._by_file[source.file])
 
     def apis_seen(self, charts: Sequence[ChartInUse], served: Apis) -> list[Apis]:
         """Returns what each chart sees: Kubernetes' APIs, `served`, and the other charts' CRDs.
@@ -83,12 +99,19 @@ class Copies:
         added: list[Apis] = [frozenset()] * len(charts)
         for _ in range(len(charts) + 2):
             before, seen = added.copy(), []
+            tally = Tally("with this chart, the cluster's charts give {}; turn parts of them off")
+            givers = Counter(api for apis in added for api in apis)
             for index, (release, patches) in enumerate(charts):
                 own = capabilities.of_kubernetes(release.chart.kube_version)
-                seen.append(served.union(own, *added[:index], *added[index + 1 :]))
+                if added[index]:
+                    givers -= Counter(added[index])
+                seen.append(served.union(own, givers))
                 # Two charts may ask for each other's CRDs, so any copy will do for a start.
                 copy = self.matching(release, seen[index]) or next(iter(self.of(release)), None)
-                added[index] = capabilities.of_objects(copy.objects if copy else (), patches)
+                objects = self.objects_in(copy) if copy else []
+                tally.add(sum(node.size for node in objects), release.place)
+                added[index] = capabilities.of_objects(objects, patches)
+                givers.update(added[index])
             if added == before:
                 return seen
         release = next(c.release for c, a, b in zip(charts, added, before, strict=True) if a != b)
@@ -101,7 +124,7 @@ class Copies:
     def chart_objects(self, release: Release, served: Apis) -> list[Node]:
         """Returns a release's objects in a cluster with these APIs, or raises BadInput."""
         if copy := self.matching(release, served):
-            return copy.objects
+            return self.objects_in(copy)
         edited = (copy for copy in self._stored(release) if not is_sealed(copy.content))
         detail = " for the CRDs that the cluster has" if self.of(release) else " with these values"
         raise self._needs_vendoring(release, next(edited, None), detail)
@@ -128,10 +151,17 @@ class Copies:
 
     def _stored(self, release: Release) -> list[Copy]:
         """Reads the files that may hold a copy of a release."""
-        paths = sorted(self.root.glob(f"{release.stem}*.yaml"))
-        copies = [self._read(path.relative_to(self.root).as_posix()) for path in paths]
+        stem, files = release.stem, self._chart_files
+        paths = files[bisect_left(files, stem) : bisect_left(files, f"{stem}\U0010ffff")]
+        copies = [self._read(path) for path in paths]
         old = None if paths else self._read(release.old_file)
         return [copy for copy in copies if copy] + ([old] if old and old.asked is None else [])
+
+    @cached_property
+    def _chart_files(self) -> list[str]:
+        """The paths of all charts' copies from the stacks folder, in order."""
+        found = self.root.glob(f"{FOLDER}/charts/*.yaml")
+        return sorted(path.relative_to(self.root).as_posix() for path in found)
 
     def _read(self, file: str) -> Copy | None:
         """Reads a vendored file, if it exists."""

@@ -83,13 +83,14 @@ def _tenant_data(
     data = _settings_data(tenant, node, [] if tenant.namespaces else pods.get(name, []))
     data["home"] = tenant.home_of(name)
     data["namespaces"] = {}
+    keys = field_names(NamespaceSpec, python_names=False)
+    not_inherited = dict.fromkeys(type(tenant).model_fields.keys() - keys.values())
     for namespace in tenant.namespace_names(name):
         own = tenant.namespaces.get(namespace) or NamespaceSpec()
         own_node = node.at(("namespaces", namespace)) or NOTHING
         placed = {key: getattr(own, key) for key in NOT_MERGED}
-        merged = tenant.settings_of(namespace).model_copy(update=placed)
+        merged = tenant.settings_of(namespace).model_copy(update=placed | not_inherited)
         settings = _settings_data(merged, own_node, pods.get(namespace, []))
-        keys = field_names(NamespaceSpec, python_names=False)
         data["namespaces"][namespace] = {k: v for k, v in settings.items() if k in keys}
     return data
 
@@ -133,13 +134,20 @@ def mask_secrets(node: Node) -> Node:
         return Node([mask_secrets(item) for item in node.value], node.place)
     if not node.entries:
         return node
+    if (masked := mask_if_secret(node)) is not node:
+        return masked
+    return Node({key: mask_secrets(child) for key, child in node.entries.items()}, node.place)
+
+
+def mask_if_secret(node: Node) -> Node:
+    """Hides the literal values of a Secret or of a patch of one. Any other node stays as it is."""
     kind, target = node.child("kind"), node.at(("target", "kind"))
     if kind and kind.value == "Secret":
         return _with_masked_data(node)
     # A later layer may add to a patch without naming its target again.
     if (merge := node.child("merge")) and (target is None or target.value == "Secret"):
         return node.with_entries({"merge": _with_masked_data(merge)})
-    return Node({key: mask_secrets(child) for key, child in node.entries.items()}, node.place)
+    return node
 
 
 def _with_masked_data(secret: Node) -> Node:

@@ -8,6 +8,7 @@ from tenantry.fleet.copies import Copies
 from tenantry.fleet.links import dead_link, files_below
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.references import whole_reference
+from tenantry.fleet.sizes import Tally, TooLarge
 from tenantry.fleet.sources import (
     ONLY_IN_OWN_FILE,
     SOURCE,
@@ -20,7 +21,7 @@ from tenantry.fleet.yaml_in import read_map, shown
 from tenantry.spec.base import Spec
 from tenantry.spec.layer import BaseFile, ClusterEntry, ClusterFile, ProfileFile, TenantFile
 from tenantry.spec.names import check_tenant_name
-from tenantry.text import did_you_mean
+from tenantry.text import Choices, choices_in
 
 _YAML = (".yaml", ".yml")
 _FOLDERS = ("tenants", "tiers", "profiles", "clusters", "operators")
@@ -35,6 +36,7 @@ class Folder:
         self.root = root
         self.problems: list[Problem] = []
         self.unparsed: set[Node] = set()
+        self._tally = Tally("with this file the fleet's own files have {}; split the fleet")
         if fault := dead_link(root):
             raise BadInput(f"{root} {fault}")
         if not root.is_dir():
@@ -129,7 +131,11 @@ class Folder:
         try:
             if fault := dead_link(path):
                 raise BadInput([Problem(fault, place=Place(shown(path)))])
-            return read_map(path)
+            node = read_map(path)
+            self._tally.add(node.size, node.place)
+            return node
+        except TooLarge:
+            raise
         except BadInput as error:
             self.problems += error.problems
             empty = Node({}, Place(shown(path)))
@@ -146,6 +152,9 @@ class Folder:
                 try:
                     self.teams[name] = read_team(name, own, copies, self.problems)
                     self.tenants[name] = self.teams[name].tenant
+                    self._tally.add(self.tenants[name].size, own.place)
+                except TooLarge:
+                    raise
                 except BadInput as error:
                     self.problems += error.problems
                     self.tenants[name] = Node({}, own.place)
@@ -185,7 +194,7 @@ class Folder:
                 self._report(node, f'the cluster "{name}" shares its name with {other}; rename one')
         for name, node in self.cluster_files.items():
             if name not in self.clusters:
-                remedy = did_you_mean(name, self.clusters)
+                remedy = choices_in(self.clusters).remedy(name)
                 self._report(node, f'clusters.yaml has no cluster "{name}"; {remedy}')
         if not self.clusters:
             self._report(self.cluster_list, "lists no cluster; add dev: {context: kind-dev}")
@@ -200,9 +209,10 @@ class Folder:
             if not isinstance(layer.value, dict):
                 self._report(layer, "expected a map, such as {context: kind-dev}")
             known = [field.alias or name for name, field in model.model_fields.items()]
+            choices = Choices(known)
             for key, node in layer.entries.items():
                 if key not in known:
-                    self._report(node, f"unknown key; {_where_it_goes(key, known)}", key)
+                    self._report(node, f"unknown key; {_where_it_goes(key, choices)}", key)
                 elif key == "locked" and node.value is None and not node.blank:
                     self._report(node, "locks cannot be removed; delete this line", key)
                 elif node.value is not None:
@@ -217,7 +227,7 @@ class Folder:
             self._report(node, "expected a map, written as key: value", key)
         for name, tenant in node.entries.items() if key == "tenants" else ():
             if name not in self.tenants:
-                remedy = did_you_mean(name, self.tenants)
+                remedy = choices_in(self.tenants).remedy(name)
                 self._report(tenant, f"there is no tenants/{name}.yaml; {remedy}", key, name)
             elif not isinstance(tenant.value, dict | None) and not whole_reference(tenant):
                 self._report(tenant, "expected a map, or null to leave the tenant out", key, name)
@@ -231,10 +241,10 @@ def is_text_list(node: Node) -> bool:
     return isinstance(node.value, list) and all(isinstance(n.value, str) for n in node.value)
 
 
-def _where_it_goes(key: str, known: list[str]) -> str:
+def _where_it_goes(key: str, choices: Choices) -> str:
     """Words the remedy for a key that a layer does not know."""
     if key == SOURCE:
         return f"it {ONLY_IN_OWN_FILE}"
     if any(key == field.alias for field in TenantFile.model_fields.values()):
         return "it is a tenant's, so put it under tenantDefaults or tenants.<name>"
-    return did_you_mean(key, known)
+    return choices.remedy(key)

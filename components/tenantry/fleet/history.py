@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tenantry.errors import BadInput, Place, Problem, SpecPath, format_path, overlap
 from tenantry.fleet import operator_defaults
 from tenantry.fleet.ceilings import Bounds, ClusterCeilings
-from tenantry.fleet.effective import effective, mask_secrets, shown_data
+from tenantry.fleet.effective import effective, mask_if_secret, shown_data
 from tenantry.fleet.layers import NOTHING, Layers
 from tenantry.fleet.nodes import Node, rooted
 from tenantry.fleet.overrides import path_of
@@ -41,7 +41,7 @@ class Explanation(NamedTuple):
 def explain(fleet: Fleet, cluster: str, path: SpecPath) -> Explanation:
     """Returns the value at `path` in a cluster's settings, and how it came about."""
     spec = fleet.cluster(cluster).spec
-    layers = fleet.merged(cluster)
+    layers = fleet.merged(cluster, every_tenant=True)
     if path[0] == "tenants" and path[1:]:
         name = str(path[1])
         if name not in fleet.folder.tenants:
@@ -92,7 +92,7 @@ def _origins(layers: Layers, path: SpecPath, bounds: Bounds | None = None) -> It
         if path[0] == "tiers":
             tiers = rooted(("tiers",), Node(dict(layers.tiers.files), NOTHING.place))
             pairs = [(tiers, tiers)]
-        yield from (_Origin(path, tree.only(path[:1]), typed) for tree, typed in pairs)
+        yield from (_Origin(path, tree, typed) for tree, typed in pairs)
         return
     name = str(path[1])
 
@@ -114,7 +114,7 @@ def _origins(layers: Layers, path: SpecPath, bounds: Bounds | None = None) -> It
             yield in_part(at, below, node, as_typed[at])
         for position, (tree, typed) in enumerate(pairs):
             if not (where := layers.own_layers.get(position)):
-                yield _Origin((*path[:2], *below), tree.only(("tenants",)), typed)
+                yield _Origin((*path[:2], *below), tree, typed)
             elif own := tree.at(path[:2]):
                 yield in_part(path_of(path[:2], where), below, own, typed.at(path[:2]) or own)
 
@@ -134,9 +134,9 @@ def _nodes_on_path(origins: Iterable[_Origin]) -> Iterator[tuple[SpecPath, Node,
     The flag is false if the node is not at the path, but replaces a map above it, as null does.
     """
     for path, tree, _ in origins:
-        node = mask_secrets(tree)
+        node = tree
         for depth, step in enumerate(path):
-            child = node.child(step)
+            child = mask_if_secret(node).child(step)
             if child is None:
                 if depth and not isinstance(node.value, dict) and not node.blank:
                     yield path[:depth], node, False
@@ -183,7 +183,9 @@ def _variable_sources(layers: Layers, path: SpecPath) -> Iterator[ValueSource]:
         if value := tree.at(origin):
             reference, reached = typed.nearest(origin)
             own = [reference, value] if reached or not reference.entries else [value]
-            nodes = [*nodes, *own] if isinstance(value.value, dict | list) else own
+            if not isinstance(value.value, dict | list):
+                nodes.clear()
+            nodes += own
     variables = {}
     for name, values in layers.variables.maps.written.items():
         short = name.removeprefix("vars.")

@@ -1,17 +1,19 @@
 """Replaces each path, pinned URL, Kustomize folder and chart with the objects it stands for."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
-from tenantry.errors import BadInput, Problem, SpecPath
+from tenantry.errors import BadInput, Place, Problem, SpecPath
 from tenantry.fleet import capabilities
 from tenantry.fleet.copies import ChartInUse, Copies
 from tenantry.fleet.kustomizations import has_kustomization, is_kustomization
 from tenantry.fleet.links import existing_path, files_below
 from tenantry.fleet.manifests import is_manifest_file, read_object_nodes
 from tenantry.fleet.nodes import Node
+from tenantry.fleet.sizes import MAX_VALUES, Tally, TooLarge
 from tenantry.fleet.teams import as_teams, as_written_at, is_passed_over, team_file_of, team_path
 from tenantry.fleet.validation import S, validate
 from tenantry.fleet.variables import Variables
@@ -38,14 +40,37 @@ class IncludeCache:
     )
     """By team and path, the objects that were written there, and those that Kustomize built."""
     charts: dict[str, ChartFolder] = field(default_factory=dict)
+    faults: dict[tuple[Path, ...], BadInput] = field(default_factory=dict)
+    """The files that could not be parsed, so that they are not tried for each tenant."""
+    _values: int = 0
+
+    def parsed(self, files: Sequence[Path]) -> list[Node]:
+        """Returns the objects in these files, or raises BadInput."""
+        if fault := self.faults.get(tuple(files)):
+            raise fault.with_traceback(None)
+        try:
+            objects = read_object_nodes(*files)
+        except BadInput as error:
+            self.faults[tuple(files)] = error
+            raise
+        self._values += sum(node.size for node in objects)
+        return objects
+
+    def make_room(self) -> None:
+        """Forgets the objects once they are many, so that clusters do not add up in memory."""
+        if self._values + self.copies.parsed_values > MAX_VALUES // 2:
+            self.files.clear()
+            self.copies.forget_objects()
+            self._values = 0
 
 
 class Includes:
     """Reads the manifests that one cluster's layers name, and collects the faults in `problems`."""
 
-    def __init__(self, cache: IncludeCache, variables: Variables) -> None:
+    def __init__(self, cache: IncludeCache, tally: Tally, variables: Variables) -> None:
         self.problems: list[Problem] = []
         self._cache = cache
+        self._tally = tally
         self._variables = variables
 
     def in_tenant(self, tenant: Node) -> Node:
@@ -94,9 +119,9 @@ class Includes:
             if _is_pin(entry) and (pin := self._validate(Pin, entry, path)):
                 try:
                     source = Download(pin.url, pin.sha256, entry.place)
-                    objects += self._cache.copies.objects(source)
+                    objects += self._counted(self._cache.copies.objects(source), entry.place)
                 except BadInput as error:
-                    self.problems += error.problems
+                    self._report(error)
         return objects
 
     def _charts(
@@ -118,14 +143,15 @@ class Includes:
         try:
             seen = self._cache.copies.apis_seen(list(charts.values()), served)
         except BadInput as error:
-            self.problems += error.problems
+            self._report(error)
             return {}
         objects = {}
         for (name, chart), apis in zip(charts.items(), seen, strict=True):
             try:
-                objects[name] = self._cache.copies.chart_objects(chart.release, apis)
+                found = self._cache.copies.chart_objects(chart.release, apis)
+                objects[name] = self._counted(found, chart.release.place)
             except BadInput as error:
-                self.problems += error.problems
+                self._report(error)
         return objects
 
     def _operators_apis(self, cluster: Node, tenants: Iterable[Node]) -> Iterator[str]:
@@ -204,10 +230,10 @@ class Includes:
             elif not entry.value.startswith(("http://", "https://")):
                 try:
                     found, built = self._read(entry)
-                    objects += map(self._variables.substitute, found) if substitute else found
-                    objects += built
+                    each = map(self._variables.substitute, found) if substitute else found
+                    objects += self._counted(chain(each, built), entry.place)
                 except BadInput as error:
-                    self.problems += error.problems
+                    self._report(error)
             else:
                 message = "a URL needs its checksum, as {url: ..., sha256: ...}, in an add-on"
                 self.problems.append(Problem(message, place=entry.place))
@@ -224,7 +250,7 @@ class Includes:
             root = team.parent if team else self._cache.root
             path = team_path(entry.value, team, entry.place) if team else self._checked_path(entry)
             files, folders = _files_and_kustomize_folders(path, root, team)
-            written = [node for file in files for node in read_object_nodes(file)]
+            written = self._cache.parsed(files)
             if path.is_dir() and not (written or folders):
                 message = f"{shown(path)} holds no object in a .yaml, .yml or .json file"
                 raise BadInput([Problem(message, place=entry.place)])
@@ -232,7 +258,11 @@ class Includes:
             # A base or a component is deployed through the folders that use it.
             used = {base for s in sources for base in s.inputs.folders if base != s.inputs.folder}
             outermost = (source for source in sources if source.inputs.folder not in used)
-            built = [node for source in outermost for node in self._cache.copies.objects(source)]
+            built, tally = [], Tally("the Kustomize folders here give {}; name fewer")
+            for source in outermost:
+                objects = self._cache.copies.objects(source)
+                tally.add(sum(node.size for node in objects), entry.place)
+                built += objects
             if team:
                 written = [as_teams(node, team) for node in written]
                 # The team has no copy of what Kustomize built.
@@ -243,6 +273,20 @@ class Includes:
     def _checked_path(self, entry: Node) -> Path:
         """Returns the path that `entry` names, which must exist inside the stacks folder."""
         return existing_path(self._cache.root / str(entry.value), self._cache.root, entry.place)
+
+    def _counted(self, objects: Iterable[Node], place: Place) -> list[Node]:
+        """Returns the objects that a line names, and counts them towards the cluster's limit."""
+        counted = []
+        for node in objects:
+            self._tally.add(node.size, place)
+            counted.append(node)
+        return counted
+
+    def _report(self, error: BadInput) -> None:
+        """Keeps an error's problems, unless it ends the reading."""
+        if isinstance(error, TooLarge):
+            raise error
+        self.problems += error.problems
 
 
 def _files_and_kustomize_folders(

@@ -64,7 +64,9 @@ class Inputs:
         self.folders: set[Path] = set()
         """The folder, its bases and its components."""
         self.root = root
-        self._seen: set[tuple[Path, Path | None]] = set()
+        self._depths: dict[tuple[Path, Path | None], int] = {}
+        """For each folder that has been added, how many levels of bases lie below it."""
+        self._deepest = 0
         self.folder = self._real(folder)
         self._add_folder(self.folder, Place(shown(folder)), ())
 
@@ -75,13 +77,24 @@ class Inputs:
 
         With `plugins_of`, its resources are the generators or transformers of that folder.
         """
-        if folder in above or len(above) > _MAX_DEPTH:
+        if folder in above:
             _refuse(place, f"{shown(self.root / folder)} is its own base; remove this entry")
-        if (folder, plugins_of) in self._seen:
-            return
-        self._seen.add((folder, plugins_of))
+        key = folder, plugins_of
+        reached = len(above) + self._depths.get(key, 0)
+        if reached > _MAX_DEPTH:
+            _refuse(place, f"Kustomize bases use bases more than {_MAX_DEPTH} deep; flatten them")
+        if key not in self._depths:
+            elsewhere, self._deepest = self._deepest, reached
+            self._add_named(folder, place, (*above, folder), plugins_of)
+            self._depths[key] = self._deepest - len(above)
+            reached = elsewhere
+        self._deepest = max(self._deepest, reached)
+
+    def _add_named(
+        self, folder: Path, place: Place, above: tuple[Path, ...], plugins_of: Path | None
+    ) -> None:
+        """Adds a folder that is new, which is the last of `above`, and each entry that it has."""
         self.folders.add(folder)
-        above = (*above, folder)
         for document in _documents(self.root / self._kustomization(folder, place)):
             for key, value in _fields(document):
                 if key in _REFUSED and value.value:

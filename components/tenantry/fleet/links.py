@@ -8,6 +8,7 @@ from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.yaml_in import shown
 
 _MAX_LINKED_FOLDERS = 1000
+_MAX_DEPTH = 100
 
 
 def dead_link(path: Path) -> str | None:
@@ -81,6 +82,9 @@ def files_below(
                 continue
             if path.is_symlink() and (fault := fault_of(path, above)):
                 problems.append(Problem(fault, place=Place(shown(path))))
+            elif path.is_dir() and len(above) > _MAX_DEPTH:
+                message = f"lies more than {_MAX_DEPTH} folders deep; move its files up"
+                problems.append(Problem(message, place=Place(shown(path))))
             elif path.is_dir():
                 yield from [path] if is_whole(path) else walk(path, (*above, path.resolve()))
             elif path.is_file() and wanted(path):

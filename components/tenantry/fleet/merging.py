@@ -23,10 +23,7 @@ class NodeMerger(Merger[Node]):
 
     def merge_all(self, base: Node, later: Iterable[Node], subjects_add: bool = True) -> Node:
         """Merges each of `later` over `base`."""
-        for node in later:
-            if node.value != {}:
-                base = self.merge(base, node, "", subjects_add)
-        return base
+        return self.merge_each(base, [node for node in later if node.value != {}], "", subjects_add)
 
     def merge(self, base: Node, over: Node, key: str = "", subjects_add: bool = True) -> Node:
         """Merges `over` into `base`, but reports a blank over a value, and keeps that value."""

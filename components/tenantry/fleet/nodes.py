@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from tenantry.errors import Place, Problem, SpecPath
+from tenantry.fleet.sizes import CHARACTERS_PER_VALUE
 
 # An entry of these maps that is left blank exists, with its defaults.
 _NAMED_ENTRIES = frozenset({"namespaces", "operators", "tenants", "addons"})
@@ -15,22 +16,26 @@ class Node:
     """A YAML value with its place. It never changes, so merged trees share their parts.
 
     `value` is a dict or list of nodes, text (`Plain` if it was unquoted), or None. `blank` tells
-    nothing at all from `null`, and `templated` says whether `${` occurs anywhere in it.
+    nothing at all from `null`, and `templated` says whether `${` occurs anywhere in it. `size`
+    counts its values, and those that it shares each time.
     """
 
-    __slots__ = ("blank", "place", "templated", "value")
+    __slots__ = ("blank", "place", "size", "templated", "value")
 
     def __init__(self, value: Any, place: Place, blank: bool = False) -> None:
         self.value = value
         self.place = place
         self.blank = blank
-        self.templated: bool
-        if isinstance(value, dict):
-            self.templated = any(node.templated or "${" in key for key, node in value.items())
-        elif isinstance(value, list):
-            self.templated = any(node.templated for node in value)
+        size, templated = 1, False
+        if isinstance(value, dict | list):
+            text = " ".join(value) if isinstance(value, dict) else ""
+            for node in value.values() if isinstance(value, dict) else value:
+                size += node.size
+                templated = templated or node.templated
         else:
-            self.templated = value is not None and "${" in value
+            text = value or ""
+        self.size: int = size + len(text) // CHARACTERS_PER_VALUE
+        self.templated: bool = templated or "${" in text
 
     @property
     def entries(self) -> dict[str, "Node"]:
@@ -79,6 +84,10 @@ class Node:
         """Returns a map with only these keys."""
         return Node({key: node for key, node in self.entries.items() if key in keys}, self.place)
 
+    def picked(self, keys: Iterable[str]) -> "Node":
+        """Returns a map with only these keys, in their order, without a look at the others."""
+        return Node({key: self.entries[key] for key in keys if key in self.entries}, self.place)
+
     def without(self, keys: Container[str]) -> "Node":
         """Returns a map without these keys."""
         return Node({k: node for k, node in self.entries.items() if k not in keys}, self.place)
@@ -121,6 +130,10 @@ class Contents:
     def __init__(self) -> None:
         self._of_node: dict[Node, int] = {}
         self._numbers: dict[object, int] = {}
+
+    def __len__(self) -> int:
+        """How many nodes it holds on to."""
+        return len(self._of_node)
 
     def number(self, node: Node) -> int:
         """Returns the number of this node's content."""

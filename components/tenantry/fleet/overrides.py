@@ -1,12 +1,12 @@
 """Splits a tenant's or a tier's file into its values for all clusters, and its `overrides`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from tenantry.errors import Place, Problem, SpecPath
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.references import whole_reference
-from tenantry.text import did_you_mean
+from tenantry.text import choices_in
 
 EVERYWHERE = ""
 """Stands where a profile's or a cluster's name would, for the values outside `overrides`."""
@@ -41,7 +41,7 @@ def split(
 def _fault(name: str, values: Node, known: Collection[str]) -> str | None:
     """Says what is wrong with one entry of `overrides`, if anything is."""
     if name not in known:
-        return f'there is no cluster or profile "{name}"; {did_you_mean(name, known)}'
+        return f'there is no cluster or profile "{name}"; {choices_in(known).remedy(name)}'
     if values.value is None and not values.blank:
         return "expected a map; to stay off a cluster, list the others under runsOn"
     if whole_reference(values):
@@ -51,14 +51,13 @@ def _fault(name: str, values: Node, known: Collection[str]) -> str | None:
     return None
 
 
-def holding(parts: Mapping[str, Node], path: SpecPath, here: Sequence[str]) -> Iterator[Part]:
+def holding(parts: Mapping[str, Node], path: SpecPath, ranks: Mapping[str, int]) -> Iterator[Part]:
     """Yields the parts of a split file that hold on a cluster, weakest first.
 
-    `here` has the cluster's profiles in their order, and then its name.
+    `ranks` orders EVERYWHERE, the cluster's profiles and its name.
     """
-    for name in (EVERYWHERE, *here):
-        if name in parts:
-            yield Part(path_of(path, name), parts[name])
+    for name in sorted(parts.keys() & ranks.keys(), key=ranks.__getitem__):
+        yield Part(path_of(path, name), parts[name])
 
 
 def path_of(file: SpecPath, name: str) -> SpecPath:

@@ -52,6 +52,8 @@ class Publisher:
         self._layers, self._includes = layers, includes
         # Its own, since a value that no tenant in the files takes may lack a variable.
         self._variables = Variables(layers.cluster, layers.as_typed)
+        self._settings: dict[SpecPath, dict[str, Any] | None] = {}
+        self._tenants: dict[SpecPath, Node | None] = {}
 
     def rules(self, ceilings: ClusterCeilings, required: Mapping[SpecPath, Place]) -> PlatformRules:
         """Returns the ceilings, the required paths, and the locks that concern tenants."""
@@ -92,25 +94,39 @@ class Publisher:
         if lock.path == ("tenants",):
             return PublishedLock(path=lock.path, file=file, files_only=True)
         name = str(lock.path[1]) if lock.path[0] == "tenants" else ANY_TENANT
-        if (holder := self._locked_tenant(lock, name)) is None:
+        whose = lock.path[: 1 if lock.path[0] == "tenantDefaults" else 2]
+        if whose not in self._tenants:
+            self._tenants[whose] = self._locked_tenant(lock, name)
+        if (holder := self._tenants[whose]) is None:
             return None
-        variables, problems = self._variables.of_tenant(name), self._variables.problems
-        problems.clear()
+        variables = self._variables.of_tenant(name)
         path = tuple(variables.key_text(s) if isinstance(s, str) else s for s in lock.path)
-        below, holder = below_tenant(path), over_fallbacks(holder, fallbacks)
-        tree = self._substituted(holder.only(below[:1]) if below else holder, variables, problems)
-        runs_on = {entry.value for entry in tree.items_of("runsOn")}
-        is_elsewhere = "runsOn" in tree.entries and runs_on.isdisjoint(self._layers.here)
-        # A program has no tiers, and only the lock on one whole tenant has their values.
-        needs_tiers = bool(tree.items_of("extends")) and (name == ANY_TENANT or bool(below))
-        if problems or is_elsewhere or needs_tiers or self._shows_a_secret(tree):
+        below = below_tenant(path)
+        if (part := (*whose, *below[:1])) not in self._settings:
+            holder = over_fallbacks(holder, fallbacks)
+            self._settings[part] = self._for_programs(holder, name, below[:1])
+        if (settings := self._settings[part]) is None:
             return PublishedLock(path=path, file=file, files_only=True)
         if below and below[0] in (*_PLACEMENT, "extends"):
             return None
-        value = _at(tree.without((*_PLACEMENT, "extends")).settings(), below)
+        value = _at(settings, below)
         if lock.only:
             value = {key: each for key, each in (value or {}).items() if is_held(key, lock.only)}
         return PublishedLock(path=path, file=file, value=value, only=lock.only)
+
+    def _for_programs(self, holder: Node, name: str, key: SpecPath) -> dict[str, Any] | None:
+        """Returns one key of a tenant, or else all, as data. None if no program can have that."""
+        variables, problems = self._variables.of_tenant(name), self._variables.problems
+        problems.clear()
+        tree = self._substituted(holder.only(key) if key else holder, variables, problems)
+        runs_on = {entry.value for entry in tree.items_of("runsOn")}
+        is_elsewhere = "runsOn" in tree.entries and runs_on.isdisjoint(self._layers.places)
+        # A program has no tiers, and only the lock on one whole tenant has their values.
+        needs_tiers = bool(tree.items_of("extends")) and (name == ANY_TENANT or bool(key))
+        if problems or is_elsewhere or needs_tiers or self._shows_a_secret(tree):
+            return None
+        settings: dict[str, Any] = tree.without((*_PLACEMENT, "extends")).settings()
+        return settings
 
     def _locked_tenant(self, lock: Lock, name: str) -> Node | None:
         """Returns the values that a lock is on in the shape of a tenant, unless that is gone."""

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,19 @@ from tenantry.fleet.ceilings import ClusterCeilings
 from tenantry.fleet.common import Common
 from tenantry.fleet.copies import Copies
 from tenantry.fleet.definitions import read_definitions
-from tenantry.fleet.extends import in_order
+from tenantry.fleet.extends import Extensions
+from tenantry.fleet.faults import InvalidCluster, as_written
 from tenantry.fleet.folder import Folder
 from tenantry.fleet.includes import IncludeCache, Includes
 from tenantry.fleet.layers import Layers
 from tenantry.fleet.merging import NodeMerger
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.operator_defaults import without_defaults
+from tenantry.fleet.placement import Placement, with_tenants
 from tenantry.fleet.published import Publisher
 from tenantry.fleet.required import missing_values, required_paths
 from tenantry.fleet.running import blanks_in_namespaces, running_tenants
+from tenantry.fleet.sizes import VALUES_PER_NAMESPACE, Tally
 from tenantry.fleet.team_rules import TeamRules
 from tenantry.fleet.teams import team_file_of
 from tenantry.fleet.tenant_manifests import listed_namespaces, read_manifests, read_paths
@@ -33,6 +36,7 @@ from tenantry.objects.catalog import Catalog
 from tenantry.operators.catalog import known_operators
 from tenantry.spec.cluster import ClusterSpec, bad_claims
 from tenantry.spec.layer import TenantFile
+from tenantry.spec.tenant import NOT_MERGED
 from tenantry.text import did_you_mean
 
 # The keys that reach the ClusterSpec as they are. The reader uses up the others.
@@ -83,11 +87,13 @@ class ResolvedCluster:
             raise error.with_problems(located) from None
 
 
-class PartlyValid(BadInput):
+class PartlyValid(InvalidCluster):
     """Bad input that leaves a `rest`: the cluster's valid part, in which to look for more."""
 
-    def __init__(self, problems: Iterable[Problem], rest: ResolvedCluster) -> None:
-        super().__init__(problems)
+    def __init__(
+        self, own: Iterable[Problem], common: Sequence[Problem], rest: ResolvedCluster
+    ) -> None:
+        super().__init__(own, common)
         self.rest = rest
 
 
@@ -103,16 +109,20 @@ class Fleet:
         """The operators that the files may name, with those that the fleet defines itself."""
         self._profiles: dict[str, list[str]] = {}
         self._short_of_profiles: set[str] = set()
+        self._clusters_with: dict[str, list[str]] = {name: [] for name in self.folder.profiles}
+        extensions = Extensions("profile", self.folder.profiles, self._problems)
         for name, entry in self.folder.clusters.items():
             found: list[Problem] = []
             listed = entry.child("profiles")
-            self._profiles[name] = in_order("profile", listed, self.folder.profiles, found)
+            self._profiles[name] = extensions.in_order(listed, found)
             self._problems += found
-            if found or (listed and not isinstance(listed.value, list | None)):
+            for place in dict.fromkeys((*self._profiles[name], name)):
+                self._clusters_with.setdefault(place, []).append(name)
+            is_short = found or not extensions.incomplete.isdisjoint(self._profiles[name])
+            if is_short or (listed and not isinstance(listed.value, list | None)):
                 self._short_of_profiles.add(name)
         self._places = {*self._profiles, *self.folder.profiles}
-        for profile in self.folder.profiles.values():
-            in_order("profile", profile.child("extends"), self.folder.profiles, self._problems)
+        self._lacks_a_tier = not self.folder.unparsed.isdisjoint(self.folder.tiers.values())
         self._included = IncludeCache(root, self.catalog, copies)
         self.validator = Validator(self.catalog.operators)
         self._tiers = Tiers(self.folder.tiers, self._places, self._problems)
@@ -138,6 +148,8 @@ class Fleet:
         for tenant, node in additions:
             files[tenant] = NodeMerger([]).merge(files[tenant], node)
         fleet._file_layers = overrides.as_layers(files, self.folder.base.place, self._places, [])
+        for worked_out in ("_placement", "_common_problems", "_common_to_vendoring"):
+            vars(fleet).pop(worked_out, None)
         return fleet
 
     def profiles_of(self, cluster: str) -> list[str]:
@@ -148,11 +160,9 @@ class Fleet:
         """Returns the clusters with these names or profiles. No name means all of them."""
         selected: list[str] = []
         for name in names:
-            self._require_known(
-                "cluster or profile", name, [*self._profiles, *self.folder.profiles]
-            )
-            selected += [c for c, profiles in self._profiles.items() if name in (c, *profiles)]
-            if name in self.folder.profiles and not any(name in p for p in self._profiles.values()):
+            self._require_known("cluster or profile", name, self._places)
+            selected += self._clusters_with[name]
+            if not self._clusters_with[name]:
                 raise BadInput([*self._problems, Problem(f'no cluster has the profile "{name}"')])
         if not self._profiles:
             raise BadInput(self._problems)
@@ -164,32 +174,86 @@ class Fleet:
         profiles = [self.folder.profiles[name] for name in self._profiles[cluster]]
         return [*profiles, self.folder.clusters[cluster], *([own] if own else [])]
 
-    def merged(self, cluster: str) -> Layers:
-        """Merges a cluster's layers, without validating the result."""
+    def merged(self, cluster: str, every_tenant: bool = False) -> Layers:
+        """Merges a cluster's layers, without validating the result.
+
+        Tenants that cannot run there may be left out, unless `every_tenant` is set.
+        """
         self._require_known("cluster", cluster, self._profiles)
         here, later = [*self._profiles[cluster], cluster], self._later_layers(cluster)
-        base, files = self.folder.base, self._file_layers
+        base, places = self.folder.base, (overrides.EVERYWHERE, *here)
+        files = {place: self._file_layers[place] for place in places if place in self._file_layers}
+        placement = None if every_tenant else self._placement
+        layers = [base, *files.values(), *later]
+        names = placement.tenants_for(here, layers) if placement else None
+        if names is not None:
+            base, later = with_tenants(base, names), [with_tenants(each, names) for each in later]
+            files = {place: with_tenants(layer, names) for place, layer in files.items()}
         return Layers(here, base, files, later, self._tiers, self.catalog.overrides_of)
+
+    @cached_property
+    def _placement(self) -> Placement | None:
+        """Where the tenants run. With one cluster, knowing that would save nothing."""
+        folder = self.folder
+        if len(folder.clusters) < 2:
+            return None
+        later = (
+            *folder.profiles.values(),
+            *folder.clusters.values(),
+            *folder.cluster_files.values(),
+        )
+        return Placement(folder.base, self._file_layers, later, self._tiers, self._places)
+
+    @cached_property
+    def _common_problems(self) -> list[Problem]:
+        """The faults that every cluster has."""
+        return once_each([*self._problems, *(self._placement.problems if self._placement else ())])
+
+    @cached_property
+    def _common_to_vendoring(self) -> list[Problem]:
+        """Those of them that keep the copies from being made."""
+        elsewhere = self._placement.problems if self._placement else ()
+        return once_each([*self._problems, *(p for p in elsewhere if not team_file_of(p.place))])
+
+    def _start_reading(self, cluster: str) -> Tally:
+        """Makes room for one more cluster, and returns the count of its values."""
+        self._included.make_room()
+        self.validator.make_room()
+        return Tally(
+            f"with this, the cluster {cluster} has {{}}, counting in each namespace what it "
+            "inherits; give it less, or spread its tenants over more clusters"
+        )
 
     def read_includes(self, cluster: str) -> None:
         """Reads only the files and copies that a cluster's layers name, or raises BadInput."""
         layers = self.merged(cluster)
-        includes = Includes(self._included, layers.variables)
+        tally = self._start_reading(cluster)
+        includes = Includes(self._included, tally, layers.variables)
         if not (self._problems or self._is_incomplete(cluster)):
-            tenants = dict(running_tenants(layers, self._places))
+            tenants = dict(self._counted_tenants(layers, tally))
             for tenant in tenants.values():
                 read_paths(tenant, includes)
             includes.in_cluster(_own_keys(layers), tenants.values())
         # A team's file is judged once it has a copy, in which the faulty line can be seen.
         platforms = [problem for problem in layers.problems if not team_file_of(problem.place)]
-        problems = self._problems + platforms + includes.problems + layers.variables.problems
-        if problems:
-            raise BadInput(once_each(problems))
+        problems = platforms + includes.problems + layers.variables.problems
+        if problems or self._common_to_vendoring:
+            raise InvalidCluster(problems, self._common_to_vendoring)
+
+    def _counted_tenants(self, layers: Layers, tally: Tally) -> Iterator[tuple[str, Node]]:
+        """Yields the tenants that run on a cluster, and counts each before more is made of it."""
+        for name, tenant in running_tenants(layers, self._places):
+            inherited = tenant.without((*NOT_MERGED, "namespaces", "runsOn")).size
+            namespaces = len(tenant.entries_of("namespaces")) or 1
+            values = tenant.size - inherited + namespaces * (VALUES_PER_NAMESPACE + inherited)
+            tally.add(values, self.folder.tenants[name].place)
+            yield name, tenant
 
     def cluster(self, name: str, check_secret: SecretCheck | None = None) -> ResolvedCluster:
         """Reads and validates one cluster, or raises BadInput with every problem that it finds."""
         layers = self.merged(name)
-        variables, reader = layers.variables, partial(Includes, self._included)
+        tally = self._start_reading(name)
+        variables, reader = layers.variables, partial(Includes, self._included, tally)
         includes = reader(variables)
         unread = includes.problems
         broken_rules: list[Problem] = []
@@ -197,12 +261,14 @@ class Fleet:
         required = required_paths(layers, broken_rules)
         settings = {
             tenant: ceilings.with_fallbacks(tenant, node)
-            for tenant, node in running_tenants(layers, self._places)
+            for tenant, node in self._counted_tenants(layers, tally)
             if self.folder.tenants[tenant] not in self.folder.unparsed
         }
         read = {t: read_manifests(t, n, variables, reader, unread) for t, n in settings.items()}
         nodes = {tenant: each.node for tenant, each in read.items()}
-        own = includes.in_cluster(_own_keys(layers), nodes.values())
+        own_keys = _own_keys(layers)
+        tally.add(own_keys.size, self.folder.clusters[name].place)
+        own = includes.in_cluster(own_keys, nodes.values())
         in_files = {t: Node(n.value, self.folder.tenants[t].place) for t, n in nodes.items()}
         entry = self.folder.clusters[name].place
         tree = Node(own.entries | {"tenants": Node(in_files, entry)}, entry)
@@ -229,17 +295,17 @@ class Fleet:
         if variables.problems:
             faults = [fault for fault in faults if not validation.about_a_variable(fault, tree)]
             unread = [p for p in unread if "${" not in p.message and "vendor`" not in p.message]
-        problems = self._problems + layers.problems
+        problems = list(layers.problems)
         if self._is_incomplete(name):
             problems += [fault for fault in faults if not validation.needs_every_layer(fault, tree)]
         else:
             problems += layers.bad_locks + variables.problems + unread + faults + broken_rules
-        for_many = [overrides.Part(("tenantDefaults",), layers.defaults), *self._tiers.all_parts()]
-        problems = once_each(validation.as_written(p, for_many) for p in tree.locate(problems))
+        problems = list(as_written(tree.locate(problems), layers))
+        is_faulty = bool(problems or self._common_problems)
         # With a layer, a variable or a file missing, rendering would only echo that.
         has_gaps = self._problems or variables.problems or unread or self._is_incomplete(name)
-        if cluster.spec is None or (problems and has_gaps):
-            raise BadInput(problems)
+        if cluster.spec is None or (is_faulty and has_gaps):
+            raise InvalidCluster(problems, self._common_problems)
 
         common = Common(layers, settings)
         spec = cluster.spec.model_copy(
@@ -247,12 +313,13 @@ class Fleet:
         )
         uses = [use for _, result in results for use in result.secrets]
         spec._common_secrets = common.secrets(uses, read)
+        reader = partial(Includes, self._included, Tally("with this, the locks hold {}; lock less"))
         publisher = Publisher(self.folder.root, layers, reader, self.catalog.operators)
         spec._rules = publisher.rules(ceilings, required)
         spec._common_sharing = publisher.common_sharing()
         resolved = ResolvedCluster(spec, tree, uses, own_files)
-        if problems:
-            raise PartlyValid(problems, resolved)
+        if is_faulty:
+            raise PartlyValid(problems, self._common_problems, resolved)
         return resolved
 
     def _is_incomplete(self, cluster: str) -> bool:
@@ -260,8 +327,9 @@ class Fleet:
 
         It might then set any value.
         """
-        files = (self.folder.base, *self._later_layers(cluster), *self.folder.tiers.values())
-        return cluster in self._short_of_profiles or not self.folder.unparsed.isdisjoint(files)
+        files = (self.folder.base, *self._later_layers(cluster))
+        is_short = self._lacks_a_tier or cluster in self._short_of_profiles
+        return is_short or not self.folder.unparsed.isdisjoint(files)
 
     def _validate_tenant(self, name: str, node: Node) -> Validated[TenantFile]:
         """Validates a tenant, and finds the blanks that its namespaces put over its values."""

@@ -13,7 +13,7 @@ from tenantry.fleet.overrides import Part
 from tenantry.fleet.references import references
 from tenantry.fleet.variables import Variables
 from tenantry.spec.tenant import NOT_MERGED
-from tenantry.text import did_you_mean
+from tenantry.text import choices_in
 
 
 def running_tenants(layers: Layers, known: Collection[str]) -> Iterator[tuple[str, Node]]:
@@ -22,20 +22,28 @@ def running_tenants(layers: Layers, known: Collection[str]) -> Iterator[tuple[st
     Variables are substituted, except in objects that are written in place. Broken locks are
     added to `problems`. `known` has all the names that runsOn may have.
     """
-    tenant_locks = [lock for lock in layers.locks if lock.path[0] == "tenants"]
+    by_tenant: dict[object, list[locks.Lock]] = {None: []}
+    for lock in layers.locks:
+        if lock.path[0] in ("tenants", "tenantDefaults", "operators"):
+            is_on_one = lock.path[0] == "tenants" and lock.path[1:]
+            by_tenant.setdefault(lock.path[1] if is_on_one else None, []).append(lock)
+    with_namespaces = [
+        position
+        for position, layer in enumerate(layers.layers)
+        if layer.at(("tenantDefaults", "namespaces"))
+    ]
     for name in layers.layers[TENANT_FILES].entries["tenants"].entries:
         node = layers.tenant(name)
         if node is None:
             continue
         own = layers.own_values(name)
         tiers = layers.tiers_of(name, own)
-        layers.problems += _unknown_runs_on(layers, name, node, known)
-        layers.problems += overrides.misplaced(name, node)
-        for lock in tenant_locks:
-            layers.problems += _broken_indirectly(layers, lock, name, node)
+        concerning = [*by_tenant[None], *by_tenant.get(name, ())]
+        layers.problems += faults_on_any_cluster(layers, name, node, known)
+        layers.problems += _broken_indirectly(layers, concerning, name, node)
         runs = _runs(layers, name, node)
         # A tenant cannot leave a cluster to which a locked runsOn holds it.
-        own_locks = [_lock_for(layers, name, lock) for lock in layers.locks]
+        own_locks = [_lock_for(layers, name, lock) for lock in concerning]
         held = own_locks if runs else [k for k in own_locks if k.path[1:2] == ("runsOn",)]
         for values in (*(part.node for part in tiers), *own):
             if values.value is not None:
@@ -46,7 +54,7 @@ def running_tenants(layers: Layers, known: Collection[str]) -> Iterator[tuple[st
             node = _substituted_settings(node, layers.variables.of_tenant(name))
             layers.problems += locks.broken_by_namespaces(own_locks, name, node)
             if "namespaces" in node.entries:
-                layers.problems += _misspelled_namespaces(layers, name, tiers)
+                layers.problems += _misspelled_namespaces(layers, name, tiers, with_namespaces)
             yield name, node
 
 
@@ -70,10 +78,16 @@ def _lock_for(layers: Layers, name: str, lock: locks.Lock) -> locks.Lock:
     return lock._replace(path=path, value=layers.for_tenant(name, lock.value))
 
 
-def _misspelled_namespaces(layers: Layers, name: str, tiers: Sequence[Part]) -> Iterator[Problem]:
-    """Finds the namespaces that a layer adds to a tenant by a slip in an earlier one's name."""
+def _misspelled_namespaces(
+    layers: Layers, name: str, tiers: Sequence[Part], with_namespaces: Sequence[int]
+) -> Iterator[Problem]:
+    """Finds the namespaces that a layer adds to a tenant by a slip in an earlier one's name.
+
+    `with_namespaces` has the positions of the layers whose `tenantDefaults` list any.
+    """
     defaults, own = [], []
-    for layer in layers.layers:
+    for position in sorted({0, TENANT_FILES, *with_namespaces, *layers.positions_of(name)}):
+        layer = layers.layers[position]
         shared = (layer.child("tenantDefaults") or NOTHING).only(("namespaces",))
         defaults.append(layers.for_tenant(name, shared))
         own.append(layer.at(("tenants", name)) or NOTHING)
@@ -83,20 +97,26 @@ def _misspelled_namespaces(layers: Layers, name: str, tiers: Sequence[Part]) -> 
     return misspelled_namespaces(name, first, [own[0], *later])
 
 
-def _broken_indirectly(layers: Layers, lock: locks.Lock, name: str, now: Node) -> Iterator[Problem]:
+def _broken_indirectly(
+    layers: Layers, held: Sequence[locks.Lock], name: str, now: Node
+) -> Iterator[Problem]:
     """Finds where a later runsOn, tier or tenantDefaults changes what is locked of a tenant."""
-    path = lock.below_tenant(name)
-    then = None if path is None else layers.tenant_when_locked(name, lock)
-    if path is None or then is None or not _runs(layers, name, then):
-        return
-    if not _runs(layers, name, now):
-        where = ("tenants", name, "runsOn")
-        yield lock.refusal("switched off", where, now.place_of(("runsOn",)))
-    elif value := then.at(path) or (lock.value if lock.cause else None):
-        yield from locks.violations(lock._replace(value=value), now, path, ("tenants", name))
+    as_of: dict[int, Node | None] = {}
+    for lock in held:
+        if (path := lock.below_tenant(name)) is None:
+            continue
+        if lock.layer not in as_of:
+            as_of[lock.layer] = layers.tenant_when_locked(name, lock)
+        if (then := as_of[lock.layer]) is None or not _runs(layers, name, then):
+            continue
+        if not _runs(layers, name, now):
+            where = ("tenants", name, "runsOn")
+            yield lock.refusal("switched off", where, now.place_of(("runsOn",)))
+        elif value := then.at(path) or (lock.value if lock.cause else None):
+            yield from locks.violations(lock._replace(value=value), now, path, ("tenants", name))
 
 
-def _runs_on(layers: Layers, name: str, tenant: Node) -> Node | None:
+def runs_on(layers: Layers, name: str, tenant: Node) -> Node | None:
     """Returns a tenant's `runsOn`, substituted, or None if it has no valid one."""
     listed = tenant.child("runsOn")
     listed = listed and layers.variables.of_tenant(name).substitute(listed)
@@ -105,18 +125,19 @@ def _runs_on(layers: Layers, name: str, tenant: Node) -> Node | None:
 
 def _runs(layers: Layers, name: str, tenant: Node) -> bool:
     """Whether `runsOn` names the cluster or a profile of it, or is absent or invalid."""
-    listed = _runs_on(layers, name, tenant)
-    return listed is None or any(entry.value in layers.here for entry in listed.items)
+    listed = runs_on(layers, name, tenant)
+    return listed is None or any(entry.value in layers.places for entry in listed.items)
 
 
-def _unknown_runs_on(
+def faults_on_any_cluster(
     layers: Layers, name: str, tenant: Node, known: Collection[str]
 ) -> Iterator[Problem]:
-    """Finds the entries of `runsOn` that name no cluster or profile."""
-    listed = _runs_on(layers, name, tenant)
+    """Finds misplaced `overrides`, and the entries of `runsOn` that name no cluster or profile."""
+    yield from overrides.misplaced(name, tenant)
+    listed = runs_on(layers, name, tenant)
     for index, entry in enumerate(listed.items if listed else ()):
         if entry.value not in known and not any(references(entry)):
-            remedy = did_you_mean(entry.value, known)
+            remedy = choices_in(known).remedy(entry.value)
             message = f'there is no cluster or profile "{entry.value}"; {remedy}'
             yield Problem(message, ("tenants", name, "runsOn", index), entry.place)
 

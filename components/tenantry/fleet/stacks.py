@@ -35,10 +35,12 @@ def team_stack_named(fleet: Fleet, name: str, clusters: Iterable[str]) -> Cluste
 
 def bad_stack_names(fleet: Fleet, spec: ClusterSpec) -> Iterator[Problem]:
     """Finds the team stacks of a cluster that their names do not tell from all other stacks."""
-    others = [cluster for cluster in fleet.clusters if cluster != spec.name]
     for stack in stacks_of(spec)[1:]:
+        # Only a cluster whose name ends the stack's can have a stack of that name.
+        ends = (stack.name[at + 1 :] for at, mark in enumerate(stack.name) if mark == "-")
+        others = [name for name in ends if name != spec.name and name in fleet.folder.clusters]
         fault = ""
-        if stack.name in others:
+        if stack.name in fleet.folder.clusters:
             fault = f"is the own stack of the cluster {stack.name} too"
         elif len(stack.name) > _LONGEST_NAME:
             fault = f"has a name of over {_LONGEST_NAME} characters, which Pulumi refuses"

@@ -17,7 +17,7 @@ from tenantry.fleet.nodes import Node
 from tenantry.fleet.team_operators import platform_manifests, platform_settings
 from tenantry.fleet.teams import team_file_of
 from tenantry.fleet.validation import Validated
-from tenantry.objects.allowances import covers
+from tenantry.objects.allowances import entries_that_cover
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.hosts import HOSTS_BY_KIND
 from tenantry.objects.yaml_out import flow_line
@@ -34,6 +34,7 @@ _SHARING_KEYS = {
     "addon": "takes a role outside the tenant's namespaces",
     "secretStore": "shares a source of secrets with other tenants",
 }
+_MOST_QUOTED = 100
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]")
 
 _Claim = tuple[SpecPath, Place, str]
@@ -62,12 +63,13 @@ class TeamRules:
 
     def problems(self, validated: Mapping[str, Validated[Any]]) -> Iterator[Problem]:
         """Yields each refusal, with the line by which the platform would allow the value."""
-        for name in self._folder.teams:
-            if name not in self._tenants:
+        for name, tenant in self._tenants.items():
+            if name not in self._folder.teams:
                 continue
-            tenant = self._tenants[name]
             for path, place, what in self._claims(name, tenant):
-                value = {} if path[:-1] == ("namespaces",) else tenant.nearest(path)[0].data()
+                node = tenant.nearest(path)[0]
+                value = node.data() if node.size <= _MOST_QUOTED else "..."
+                value = {} if path[:-1] == ("namespaces",) else value
                 message = (
                     f"{what}, which a team's file may not; remove it, or have the platform add "
                     f"`{flow_line(path, value)}` to tenants/{name}.yaml"
@@ -88,7 +90,9 @@ class TeamRules:
             is_listed = node.value is not None or node.blank
             if not is_listed or namespace == name or namespace in allowed:
                 continue
-            if owner := self._namespace_owners.get(namespace):
+            is_a_name = namespace in self._folder.tenants
+            owner = f"the name of the tenant {namespace}" if is_a_name else None
+            if owner := self._namespace_owners.get(namespace, owner):
                 yield from _if_teams(("namespaces", namespace), node, f"takes {owner}")
             elif adopts and not namespace.startswith(f"{name}-"):
                 what = "stretches the platform's `adopt` to a namespace that may be anyone's"
@@ -106,10 +110,9 @@ class TeamRules:
             for text in (item.value for item in listed.items if isinstance(item.value, str)):
                 if key == "hostnames":
                     entry = text.lower().removesuffix(".")
-                    for host, addon in self._addon_hosts.items():
-                        if covers(entry, host):
-                            what = f"takes {host}, a host of the add-on {addon}"
-                            yield from _if_teams(("limits", key), listed, what)
+                    for host, addon in self._addon_hosts.get(entry, {}).items():
+                        what = f"takes {host}, a host of the add-on {addon}"
+                        yield from _if_teams(("limits", key), listed, what)
                 elif key == "externalIPs" and not has_ceiling:
                     what = "lets its Services take any pod's traffic to these addresses"
                     yield from _if_teams(("limits", key), listed, what)
@@ -122,8 +125,7 @@ class TeamRules:
 
         The proof knows only those that are in use, and a stack keeps a secret after its last use.
         """
-        stacks = {t: node.only(("stack",)).data().get("stack") for t, node in self._tenants.items()}
-        if [tenant for tenant, stack in stacks.items() if stack == name] == [name]:
+        if self._tenants_by_stack.get(name) == [name]:
             return
         places = {path: self._tenants[name].place_of((*path[2:], "secret")) for _, path in uses}
         given = {secret for secret, path in uses if not team_file_of(places[path])}
@@ -146,8 +148,8 @@ class TeamRules:
 
     @cached_property
     def _namespace_owners(self) -> dict[str, str]:
-        """Describes each namespace that an add-on uses, or that has a tenant's name."""
-        owners = {name: f"the name of the tenant {name}" for name in self._folder.tenants}
+        """Describes each namespace that an add-on uses."""
+        owners = {}
         for name, addon in self._addons.items():
             named = [addon.child("namespace")]
             for kind, body in _bodies(addon):
@@ -157,15 +159,27 @@ class TeamRules:
         return owners
 
     @cached_property
-    def _addon_hosts(self) -> dict[str, str]:
-        """The add-on of each host that the platform's Ingresses and routes serve."""
+    def _addon_hosts(self) -> dict[str, dict[str, str]]:
+        """The add-on of each host that the platform serves, by each entry that would take it."""
         hosts: dict[str, str] = {}
         for name, addon in self._addons.items():
             for kind, body in _bodies(addon):
                 for (_, known), hosts_of in HOSTS_BY_KIND.items():
                     if kind == known:
                         hosts |= {c.name: name for c in hosts_of(body.data()) if c.name}
-        return hosts
+        taken: dict[str, dict[str, str]] = {}
+        for host, name in hosts.items():
+            for entry in entries_that_cover(host):
+                taken.setdefault(entry, {})[host] = name
+        return taken
+
+    @cached_property
+    def _tenants_by_stack(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, tenant in self._tenants.items():
+            if (stack := tenant.child("stack")) and isinstance(stack.value, str):
+                found.setdefault(stack.value, []).append(name)
+        return found
 
 
 def _bodies(addon: Node) -> Iterator[tuple[object, Node]]:

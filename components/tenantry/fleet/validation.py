@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from tenantry.errors import Place, Problem, SpecPath
 from tenantry.fleet.nodes import Contents, Node
-from tenantry.fleet.overrides import Part
+from tenantry.fleet.sizes import MAX_VALUES
 from tenantry.spec.base import FileContext, Spec, problems_of, under
 
 S = TypeVar("S", bound=Spec)
@@ -46,6 +46,11 @@ class Validator:
         self._contents = Contents()
         self._results: dict[tuple[type[Spec], SpecPath, int], Validated[Any]] = {}
 
+    def make_room(self) -> None:
+        """Forgets all results once they are many, so that clusters do not add up in memory."""
+        if len(self._contents) > MAX_VALUES // 2:
+            self._contents, self._results = Contents(), {}
+
     def validate(self, model: type[S], node: Node, prefix: SpecPath) -> Validated[S]:
         """As `validate`. Its problems have no lines, which may differ for the same content."""
         key = model, prefix, self._contents.number(node)
@@ -76,15 +81,6 @@ def needs_every_layer(problem: Problem, tree: Node) -> bool:
     node = tree.at(problem.path)
     about_the_key = problem.message.startswith("unknown") or problem.path[-2:-1] == ("namespaces",)
     return node is None or (isinstance(node.value, dict) and not about_the_key)
-
-
-def as_written(problem: Problem, common: Iterable[Part]) -> Problem:
-    """Moves a problem's path from a tenant to the values for many that have the faulty line."""
-    below = problem.path[2:] if problem.path[:1] == ("tenants",) else ()
-    for path, node in common if below else ():
-        if (inherited := node.at(below)) and inherited.place == problem.place:
-            return problem._replace(path=(*path, *below))
-    return problem
 
 
 def once_each(problems: Iterable[Problem]) -> list[Problem]:

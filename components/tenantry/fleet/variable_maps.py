@@ -19,14 +19,35 @@ KeyText = Callable[[str], str]
 """Gives the key that a key with references in it stands for."""
 
 
-def chain_fault(chain: Sequence[str], name: str) -> str | None:
-    """Says why `name` cannot be looked up for the variables in `chain`, if it cannot."""
-    if name in chain:
-        cycle = " -> ".join([*chain[chain.index(name) :], name])
-        return f"variables refer to each other: {cycle}; give one a value"
-    if len(chain) >= MAX_CHAIN:
-        return f"variables refer to variables more than {MAX_CHAIN} deep"
-    return None
+class VariableChain:
+    """The variables that are being looked up for one another, and how deep each known one goes."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._depths: dict[str, int] = {}
+
+    def fault(self, name: str) -> str | None:
+        """Says why `name` cannot be looked up for the variables in the chain, if it cannot."""
+        if name in self.names:
+            cycle = " -> ".join([*self.names[self.names.index(name) :], name])
+            return f"variables refer to each other: {cycle}; give one a value"
+        if len(self.names) + self._depths.get(name, 1) > MAX_CHAIN:
+            return f"variables refer to variables more than {MAX_CHAIN} deep"
+        return None
+
+    def enter(self, name: str) -> None:
+        """Starts to work out a variable's value."""
+        self.names.append(name)
+        self._depths[name] = 1
+
+    def leave(self) -> None:
+        """Ends the work on the last variable that was entered."""
+        self.note_use(self.names.pop())
+
+    def note_use(self, name: str) -> None:
+        """Notes that the last variable in the chain uses one that has been worked out."""
+        for user in self.names[-1:]:
+            self._depths[user] = max(self._depths[user], self._depths[name] + 1)
 
 
 class VariableMaps:
@@ -47,7 +68,7 @@ class VariableMaps:
         self._problems = problems
         self._values: dict[str, Node | None] = {}
         self._measures: dict[Node, tuple[int, int]] = {}
-        self._chain: list[str] = []
+        self._chain = VariableChain()
         self._added = 0
 
     def is_unset(self, node: Node) -> bool:
@@ -95,25 +116,27 @@ class VariableMaps:
 
     def _value(self, name: str, place: Place, depth: int) -> Node | None:
         """Returns a variable's map or list, merged over the layers, or reports why it has none."""
-        if name in self._values:
-            return self._values[name]
+        if name in self._values and self._values[name] is None:
+            return None
         too_deep = f"variables nest this more than {MAX_DEPTH} levels deep; use fewer"
-        if fault := too_deep if depth > MAX_DEPTH else chain_fault(self._chain, name):
+        if fault := too_deep if depth > MAX_DEPTH else self._chain.fault(name):
             self._problems.append(Problem(fault, place=place))
             return None
-        self._chain.append(name)
+        if name in self._values:
+            self._chain.note_use(name)
+            return self._values[name]
+        self._chain.enter(name)
         added, self._added, reported = self._added, 0, len(self._problems)
         values: list[Node] = []
         for node in reversed(self.written[name]):
             values.append(with_keys(self._write_out(node, depth), self._key_text))
             if not isinstance(values[-1].value, dict):
                 break
-        self._chain.pop()
+        self._chain.leave()
         self._added = added
         merger = NodeMerger(self._problems, self.is_unset)
         value = values.pop()
-        for later in reversed(values):
-            value = merger.merge(value, later, subjects_add=False)
+        value = merger.merge_each(value, values[::-1], subjects_add=False)
         if self._measure(value)[1] > MAX_DEPTH:
             self._problems.append(Problem(too_deep, place=place))
         self._values[name] = value if len(self._problems) == reported else None

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Self
 
 from tenantry.errors import Place, Problem
@@ -12,12 +13,12 @@ from tenantry.fleet.variable_maps import (
     MAX_ADDED,
     TOO_MUCH,
     VALUE_SIZE,
+    VariableChain,
     VariableMaps,
-    chain_fault,
     with_keys,
 )
 from tenantry.spec.freeform import Plain
-from tenantry.text import did_you_mean
+from tenantry.text import Choices, did_you_mean
 
 MAX_TEXT = 1024 * 1024
 
@@ -44,7 +45,8 @@ class Variables:
         self._default_namespace: str | None = None
         self._values: dict[str, Node] = {}
         self._quiet: Variables | None = None
-        self._chain: list[str] = []
+        self._chain = VariableChain()
+        self._choices = Choices(chain(["cluster.name"], self.maps.written))
         self._used_at = Place("")
         self._added = 0
 
@@ -68,6 +70,7 @@ class Variables:
         """Returns a copy with more values, and without the text that was worked out so far."""
         other = copy.copy(self)
         other._given, other._values, other._quiet = self._given | given, {}, None
+        other._chain = VariableChain()
         return other
 
     def written_out(self, node: Node) -> Node:
@@ -117,7 +120,7 @@ class Variables:
         value = self._resolve(name, node.place)
         if value is not None and not isinstance(value.value, str):
             # Outside a variable, it is a map that could not be written out, which is reported.
-            return value if self._chain else node
+            return value if self._chain.names else node
         if value is None or not self._may_add(value.value, node.place):
             return node
         # An unquoted reference keeps its variable's quotes, or its lack of them.
@@ -161,16 +164,14 @@ class Variables:
 
     def _resolve(self, name: str, place: Place) -> Node | None:
         """Returns a variable's substituted text, or its map or list, or reports why it has none."""
-        if not self._chain:
+        if not self._chain.names:
             self._used_at = place
         if name in self._given:
             if name in _WHERE_SET:
                 self.tenants_named.add(self._given[_NAME])
             return Node(self._given[name], place)
-        if name in self._values:
-            return self._values[name]
         if name in _WHERE_SET:
-            through = f", which ${{{self._chain[0]}}} uses," if self._chain else ""
+            through = f", which ${{{self._chain.names[0]}}} uses," if self._chain.names else ""
             remedy = f"write $${{{name}}} if you mean that text"
             message = f"${{{name}}}{through} has a value only {_WHERE_SET[name]}; {remedy}"
             self._report(message, self._used_at)
@@ -178,16 +179,19 @@ class Variables:
             remedy = f"{did_you_mean(name, _WHERE_SET)} Or write $${{{name}}} for that text"
             self._report(f"${{{name}}} is not a variable; {remedy}", place)
         elif name not in self.maps.written:
-            remedy = did_you_mean(name, ["cluster.name", *self.maps.written])
+            remedy = self._choices.remedy(name)
             cluster = self._given["cluster.name"]
             self._report(f"${{{name}}} is not set for the cluster {cluster}; {remedy}", place)
-        elif fault := chain_fault(self._chain, name):
+        elif fault := self._chain.fault(name):
             self._report(fault, place)
+            return None
+        elif name in self._values:
+            self._chain.note_use(name)
         else:
             node = self.maps.written[name][-1]
-            self._chain.append(name)
+            self._chain.enter(name)
             self._values[name] = self._substitute(node) if isinstance(node.value, str) else node
-            self._chain.pop()
+            self._chain.leave()
         return self._values.get(name)
 
     def _may_add(self, text: str, place: Place) -> bool:

@@ -80,27 +80,34 @@ class Vendoring(Copies):
                 return super().objects(source)
             except BadInput:
                 self._make(source)
-        return self._by_file[source.file].objects
+        return self.objects_in(self._by_file[source.file])
 
     def apis_seen(self, charts: Sequence[ChartInUse], served: Apis) -> list[Apis]:
-        """Renders the charts that lack a copy, one at a time, as each may add to what others see.
+        """Renders the charts that lack a copy, and looks again after each that has CRDs.
 
         A chart that fails is tried again whenever it would see other APIs.
         """
         while True:
             seen = super().apis_seen(charts, served)
-            for (release, _), apis in zip(charts, seen, strict=True):
-                if not self._current(release, apis) and (release.stem, apis) not in self._failed:
-                    self._render(release, apis)
+            lacking = (
+                (release, apis)
+                for (release, _), apis in zip(charts, seen, strict=True)
+                if not self._current(release, apis) and (release.stem, apis) not in self._failed
+            )
+            is_complete = True
+            for release, apis in lacking:
+                self._render(release, apis)
+                is_complete = False
+                if any(capabilities.of_objects(self.objects_in(c)) for c in self.of(release)):
                     break
-            else:
+            if is_complete:
                 return seen
 
     def chart_objects(self, release: Release, served: Apis) -> list[Node]:
         """Returns the objects of a release that `apis_seen` has dealt with."""
         if copy := self._current(release, served):
             self.used[copy.file] = release
-            return copy.objects
+            return self.objects_in(copy)
         self._report(release.place, self._failed[release.stem, served])
         return []
 

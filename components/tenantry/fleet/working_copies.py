@@ -31,4 +31,4 @@ class WorkingCopies(Copies):
                 raise
             content = built_copy(self._find_program("kustomize"), source)
         self._by_file[source.file] = Copy(self.root, source.file, content)
-        return self._by_file[source.file].objects
+        return self.objects_in(self._by_file[source.file])

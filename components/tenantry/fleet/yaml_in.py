@@ -12,13 +12,12 @@ import yaml
 
 from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.nodes import Node
+from tenantry.fleet.sizes import Tally
 from tenantry.spec.freeform import Foreign, Plain, Tagged
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 200_000
-# A long text counts as many values, so that repeating it is limited too.
-_CHARACTERS_PER_VALUE = 64
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep; flatten it"
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # A space other than YAML's, where a plain one would be syntax: around a scalar, or after : or -.
@@ -136,30 +135,32 @@ class _OpenCollection:
     anchor: str | None
     key: Node | None = None
     merged: list[Node] = field(default_factory=list)
-    size: int = 1
     height: int = 1
 
 
 class _NodeBuilder:
-    """Builds nodes from the parser's events, within the limits on depth and aliases."""
+    """Builds nodes from the parser's events, within the limits on size, depth and aliases."""
 
     def __init__(self, file: str, foreign: bool, unquoted: type[Plain]) -> None:
         self.file = file
+        self.place = Place(file)
         self.unquoted = unquoted
         self.foreign = foreign
         self.documents: list[Node] = []
         self.problems: list[Problem] = []
         self.open: list[_OpenCollection] = []
-        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.anchors: dict[str, tuple[Node, int]] = {}
         self.aliased = 0
+        self.tally = Tally("by this line the file has {}; make it smaller")
 
     def take(self, event: Any) -> None:
         """Handles the parser's next event."""
         kind = type(event)
-        place = Place(self.file, event.start_mark.line + 1)
+        place = self.place
+        if (line := event.start_mark.line + 1) != place.line:
+            place = self.place = Place(self.file, line)
         if kind is yaml.ScalarEvent:
-            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
-            self._add(self._scalar(event, place), size, 0, event.anchor)
+            self._add(self._scalar(event, place), 0, event.anchor)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             self._check_tag(event.tag, place)
             self._check_depth(1, place)
@@ -170,7 +171,7 @@ class _NodeBuilder:
             for source in done.merged:
                 for key, node in source.entries.items():
                     done.value.setdefault(key, node)
-            self._add(Node(done.value, done.place), done.size, done.height, done.anchor)
+            self._add(Node(done.value, done.place), done.height, done.anchor)
         elif kind is yaml.AliasEvent:
             self._alias(event.anchor, place)
 
@@ -194,26 +195,30 @@ class _NodeBuilder:
         """Adds the value of an anchor again."""
         if anchor not in self.anchors:
             _refuse(place, f"no &{anchor} is complete before *{anchor}; quote it if it is text")
-        node, size, height = self.anchors[anchor]
+        node, height = self.anchors[anchor]
         self._check_depth(height, place)
-        self.aliased += size
+        self.aliased += node.size
         if self.aliased > MAX_ALIASED_VALUES:
             _refuse(place, f"aliases repeat more than {MAX_ALIASED_VALUES:,} values; use fewer")
-        self._add(Node(node.value, place, node.blank), size, height, None)
+        self.tally.add(node.size - 1, place)
+        self._add(Node(node.value, place, node.blank), height, None)
 
-    def _add(self, node: Node, size: int, height: int, anchor: str | None) -> None:
+    def _add(self, node: Node, height: int, anchor: str | None) -> None:
         """Adds a finished node to the open map or list, or as a document if none is open."""
         if anchor:
-            self.anchors[anchor] = (node, size, height)
+            self.anchors[anchor] = (node, height)
         if not self.open:
+            self.tally.add(1, node.place)
             self.documents.append(node)
             return
         parent = self.open[-1]
-        parent.size += size
-        parent.height = max(parent.height, height + 1)
+        if height >= parent.height:
+            parent.height = height + 1
         if isinstance(parent.value, list):
+            self.tally.add(1, node.place)
             parent.value.append(node)
         elif parent.key is not None:
+            self.tally.add(1, node.place)
             self._set(parent, parent.key, node)
             parent.key = None
         elif isinstance(node.value, str):

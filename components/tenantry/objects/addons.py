@@ -18,7 +18,7 @@ from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.freeform import leaves
 from tenantry.spec.names import is_reserved
 from tenantry.spec.secret import SecretInput
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 # These become ready only once pods run, or a controller has acted.
 _SLOW = ("Service", "Ingress", "PersistentVolumeClaim", "APIService")
@@ -63,11 +63,12 @@ def addon_objects(
 def _in_order(addons: Mapping[str, AddonSpec], problems: list[Problem]) -> list[str]:
     """Sorts add-ons by `after`, and reports cycles and unknown names."""
     graph: dict[str, list[str]] = {}
+    choices = Choices(addons)
     for name in sorted(addons):
         graph[name] = [other for other in addons[name].after if other in addons]
         for index, other in enumerate(addons[name].after):
             if other not in addons:
-                remedy = did_you_mean(other, addons.keys() - {name})
+                remedy = choices.remedy(other, but=name)
                 message = f'no add-on "{other}" is on in this cluster; {remedy}'
                 problems.append(Problem(message, ("addons", name, "after", index)))
     try:
@@ -141,13 +142,15 @@ def _ordered_after(objects: list[KubeObject], earlier: list[Key]) -> Iterator[Ku
     """
     _, needs = in_apply_order(objects)
     inside = [obj for obj in objects if obj.key.kind != "Namespace"]
-    roots = [obj.key for obj in inside if all(k.kind == "Namespace" for k in needs[obj.key])]
+    roots = [
+        obj.key for obj in inside if all(k.kind == "Namespace" for k in needs.each_of(obj.key))
+    ]
     quick = [key for key in roots if not is_workload(key) and key.kind not in _SLOW]
     gate = min(quick, key=lambda key: (is_custom(key), key), default=None)
-    first = set(roots) if earlier else set()
+    first, awaited = set(roots) if earlier else set(), tuple(earlier)
     for obj in objects:
         if obj.key in first:
-            waits = (gate,) if gate and gate != obj.key else tuple(earlier)
+            waits = (gate,) if gate and gate != obj.key else awaited
             yield obj.but(needs=obj.needs + waits)
         else:
             # Spelled out, as a custom object that a workload needs no longer waits for controllers.

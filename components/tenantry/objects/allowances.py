@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from tenantry.lookups import built_once, set_of
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Body
 from tenantry.spec.limits import Limits, names_a_registry
 from tenantry.spec.quantity import amount
+from tenantry.spec.ranges import SpanIndex, span_of
 from tenantry.spec.tenant import NamespaceSpec
 
 REGISTRIES = "tenantry/registries"
@@ -48,6 +50,7 @@ SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 SOLVER_PORT = 8089
 HOST_PATTERN = "^([*][.])?[-.a-z0-9]+$"
 _LONGEST_HOST = 253
+_LONGEST_REGISTRY = 255
 # These stand for a missing value in messages. No valid name can equal them.
 ANY_HOST = "(any host)"
 NO_CLASS = "(no class)"
@@ -89,18 +92,29 @@ def full_image_name(image: str) -> str:
 
 def allows_image(registries: Sequence[str], image: str) -> bool:
     """Whether an image comes from one of these registries."""
-    name = full_image_name(image)
-    for entry in registries:
-        # After a bare host, a colon starts a port, and so another registry.
-        ends = ("/", ":", "@") if "/" in entry else ("/",)
-        if f"{name}/".startswith(tuple(entry + end for end in ends)):
-            return True
-    return False
+    name, entries = f"{full_image_name(image)}/", set_of(registries)
+    ends = (at for at, mark in enumerate(name[: _LONGEST_REGISTRY + 1]) if mark in "/:@")
+    return any(name[:at] in entries and (name[at] == "/" or "/" in name[:at]) for at in ends)
+
+
+def allows_host(hostnames: Sequence[str], host: str) -> bool:
+    """Whether any entry of `limits.hostnames` covers a host."""
+    return not set_of(hostnames).isdisjoint(entries_that_cover(host))
+
+
+def allows_addresses(external_ips: Sequence[str], cidr: str) -> bool:
+    """Whether an address or a range lies in one entry of `limits.externalIPs`."""
+    return _ranges(external_ips).has_one_around(span_of(cidr))
 
 
 def covers(entry: str, host: str) -> bool:
     """Whether an entry of `limits.hostnames` is this host, or a wildcard that it matches."""
     return entry in entries_that_cover(host)
+
+
+@built_once
+def _ranges(cidrs: Sequence[str]) -> SpanIndex:
+    return SpanIndex(map(span_of, cidrs))
 
 
 def entries_that_cover(host: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tenantry.errors import Problem, SpecPath
+from tenantry.lookups import set_of
 from tenantry.objects import allowances
 from tenantry.objects.hosts import HOSTS_BY_KIND, HostClaim
 from tenantry.objects.kinds import dig, entries_at, is_workload, pod_template
@@ -112,7 +113,8 @@ def _image_breaches(pod: Body, limits: Limits) -> Iterator[Breach]:
 def _priority_breaches(pod: Body, limits: Limits, defaults: Sequence[str]) -> Iterator[Breach]:
     """Checks that a pod names no priority class but a listed one, or the cluster's default."""
     allowed = limits.priority_classes
-    if (name := pod.get("priorityClassName")) and name not in (*allowed, *defaults):
+    name = pod.get("priorityClassName")
+    if name and str(name) not in set_of(allowed) and name not in defaults:
         yield _not_allowed(
             ("priorityClassName",), "priority class", name, "priorityClasses", allowed
         )
@@ -137,7 +139,7 @@ def _claim_breaches(claim: Any, at: SpecPath, limits: Limits) -> Iterator[Breach
     """Checks the storage class of the PersistentVolumeClaim at the path `at`."""
     allowed = limits.storage_classes
     for path, name in _class_names(claim, "storageClassName", allowances.OLD_STORAGE_CLASS):
-        if allowed is not None and name not in allowed:
+        if allowed is not None and str(name) not in set_of(allowed):
             yield _not_allowed((*at, *path), "storage class", name, "storageClasses", allowed)
 
 
@@ -148,7 +150,7 @@ def _service_breaches(body: Body, settings: NamespaceSpec) -> Iterator[Breach]:
         yield _not_allowed(("spec", "type"), "type", kind, "serviceTypes", types)
     ranges = settings.limits.external_ips
     for path, address in entries_at(body, "spec", "externalIPs"):
-        if not any(_is_within(str(address), cidr) for cidr in ranges):
+        if not _is_within(str(address), ranges):
             yield _not_allowed(path, "external IP", address, "externalIPs", ranges)
 
 
@@ -156,17 +158,16 @@ def _ingress_breaches(body: Body, limits: Limits) -> Iterator[Breach]:
     """Checks an Ingress's class."""
     allowed = limits.ingress_classes
     for path, name in _class_names(body, "ingressClassName", allowances.OLD_INGRESS_CLASS):
-        if allowed is not None and name not in allowed:
+        if allowed is not None and str(name) not in set_of(allowed):
             yield _not_allowed(path, "ingress class", name, "ingressClasses", allowed)
 
 
 def _host_breaches(claims: Iterable[HostClaim], limits: Limits) -> Iterator[Breach]:
     """Checks the hosts that an object answers for."""
-    entries = set(limits.hostnames)
     for path, host, remedy in claims:
         if host is None:
             yield Breach(path, f"would answer for every tenant's hosts; {remedy}", "hostnames")
-        elif entries.isdisjoint(allowances.entries_that_cover(host)):
+        elif not allowances.allows_host(limits.hostnames, host):
             yield _not_allowed(path, "hostname", host, "hostnames", limits.hostnames)
 
 
@@ -187,9 +188,9 @@ def _class_names(body: Any, field: str, annotation: str) -> Iterator[tuple[SpecP
             yield path, name
 
 
-def _is_within(address: str, cidr: str) -> bool:
-    """Whether an IP address is in a CIDR range. False if either is malformed."""
+def _is_within(address: str, ranges: Sequence[str]) -> bool:
+    """Whether an IP address is in one of the ranges. False if it is malformed."""
     try:
-        return ipaddress.ip_address(address) in ipaddress.ip_network(cidr)
+        return allowances.allows_addresses(ranges, str(ipaddress.ip_address(address)))
     except ValueError:
         return False

@@ -1,12 +1,12 @@
 """Compares a tenant's settings with ceilings, for the files and for components alike."""
 
-import ipaddress
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tenantry.errors import SpecPath
-from tenantry.objects.allowances import covers, service_types
+from tenantry.lookups import built_once, set_of
+from tenantry.objects.allowances import allows_addresses, allows_host, service_types
 from tenantry.objects.namespace import DEFAULT_QUOTA, quota_of
 from tenantry.spec.base import field_names
 from tenantry.spec.ceilings import Ceilings
@@ -16,6 +16,8 @@ from tenantry.spec.quota import tightest
 from tenantry.spec.tenant import POD_SECURITY_LEVELS, NamespaceSpec, TenantSpec
 from tenantry.spec.unknown import has_stand_in
 from tenantry.text import some
+
+_quota_of = built_once(quota_of)
 
 
 class Excess(NamedTuple):
@@ -92,7 +94,7 @@ def _value(settings: NamespaceSpec, path: SpecPath) -> Any:
     if has_stand_in(settings.quota) and (path[0] == "quota" or path[1] == "serviceTypes"):
         return settings.quota
     if path[0] == "quota":
-        quota = quota_of(settings)
+        quota = _quota_of(settings)
         return quota.get(tightest(quota, str(path[1])) or "")
     if path[1] == "serviceTypes":
         return service_types(settings)
@@ -114,19 +116,20 @@ def _limit(limits: Limits, path: SpecPath) -> Any:
 
 def _as_spelled(settings: NamespaceSpec, path: SpecPath) -> SpecPath:
     """Returns the path with a quota's entry as these settings name it."""
-    entry = tightest(quota_of(settings), str(path[1])) if path[0] == "quota" else None
+    entry = tightest(_quota_of(settings), str(path[1])) if path[0] == "quota" else None
     return ("quota", entry) if entry else path
 
 
-def _within_range(bound: str, value: str) -> bool:
-    outer, inner = ipaddress.ip_network(bound), ipaddress.ip_network(value)
-    return inner.network_address in outer and inner.prefixlen >= outer.prefixlen
+def _within_registries(bound: Sequence[str], value: str) -> bool:
+    """Whether a registry is one of `bound`, or a path below one."""
+    parts = value.split("/")
+    return any("/".join(parts[: end + 1]) in set_of(bound) for end in range(len(parts)))
 
 
-_INCLUDES: dict[str | int, Callable[[str, str], bool]] = {
-    "registries": lambda bound, value: f"{value}/".startswith(f"{bound}/"),
-    "hostnames": covers,
-    "externalIPs": _within_range,
+_INCLUDES: dict[str | int, Callable[[Sequence[str], str], bool]] = {
+    "registries": _within_registries,
+    "hostnames": allows_host,
+    "externalIPs": allows_addresses,
 }
 
 
@@ -140,8 +143,8 @@ def _fault(path: SpecPath, value: Any, bound: Any) -> str | None:
     if path[1] == "nodeSelector":
         return f'"{value}" selects nodes outside' if value != bound else None
     if isinstance(bound, list):
-        includes = _INCLUDES.get(path[1], str.__eq__)
-        outside = [f'"{v}"' for v in value if not any(includes(each, v) for each in bound)]
+        includes = _INCLUDES.get(path[1], lambda bound, each: each in set_of(bound))
+        outside = [f'"{v}"' for v in value if not includes(bound, v)]
         return f"{some(outside)} {'are' if outside[1:] else 'is'} outside" if outside else None
     return f"{value} is above" if amount(str(value)) > amount(str(bound)) else None
 

@@ -23,7 +23,7 @@ from tenantry.objects.published import with_published
 from tenantry.objects.quotas import uncounted_entries
 from tenantry.objects.relabelling import keep_selections
 from tenantry.objects.shared import shared_half
-from tenantry.objects.tenant import TenantRendering, render_tenant
+from tenantry.objects.tenant import TenantRendering, render_tenant, require_room
 from tenantry.spec.cluster import ClusterSpec, bad_claims
 
 
@@ -74,12 +74,19 @@ def render_cluster(
 
     managed = {model.MANAGED_BY: model.MANAGER}
     objects = [obj.but(body=with_metadata(obj.body, managed)) for obj in shared_policies(spec)]
-    rendered = [tenants(spec, name, catalog, cluster_scoped) for name in spec.tenants]
+    rendered, operator_values = [], 0
+    for name in spec.tenants:
+        rendered.append(tenants(spec, name, catalog, cluster_scoped))
+        operator_values += rendered[-1].operator_values
+        require_room(operator_values, ("tenants", name, "operators"))
     copies = [copy for tenant in rendered for copy in tenant.copies]
     halves: list[KubeObject] = []
     active = []
+    copies_of: dict[str, list[OperatorCopy]] = {}
+    for copy in copies:
+        copies_of.setdefault(copy.operator.operator, []).append(copy)
     for name, operator in operators.items():
-        own = [copy for copy in copies if copy.operator.operator == name]
+        own = copies_of.get(name, [])
         if own or name in also_shared:
             settings = spec.operators.get(name) or operator.shared_settings()
             halves += shared_half(operator, settings, own, fetch, problems)

@@ -59,7 +59,7 @@ def _changed_command(old: Body, new: Body, operator: PodOperator) -> Iterator[tu
         yield "changes the program", f"which could undo its settings; leave command alone; {repeat}"
     if _loose_words(had, fixed) != _loose_words(has, fixed):
         yield "changes the words before a flag that tenantry sets", f"which may hide it; {repeat}"
-    if fixed and any(_UNKNOWN_FLAG.match(word) for word in has if word not in had):
+    if fixed and any(map(_UNKNOWN_FLAG.match, set(has) - set(had))):
         yield "adds a $(VARIABLE)", "which could stand for any flag; write --FLAG=$(VARIABLE)"
 
 

@@ -17,7 +17,7 @@ from tenantry.spec.limits import Limits
 from tenantry.spec.quantity import amount, spelled
 from tenantry.spec.quota import tightest
 from tenantry.spec.tenant import NamespaceSpec, TenantSpec
-from tenantry.text import did_you_mean
+from tenantry.text import choices_in
 
 
 class Claim(NamedTuple):
@@ -126,7 +126,7 @@ def _over_budget(key: str, budget: str, quotas: Mapping[str, Mapping[str, str]])
         if not (entry := tightest(quota, key)):
             return (
                 f"the namespace {namespace} has no quota for {key}, so it could use any amount; "
-                f"set one under quota, or correct this key: {did_you_mean(key, quota)}"
+                f"set one under quota, or correct this key: {choices_in(quota).remedy(key)}"
             )
         shares[namespace] = quota[entry]
     total = sum(map(amount, shares.values()), Fraction())

@@ -19,7 +19,7 @@ from tenantry.objects.lenient import maps
 from tenantry.objects.manifests import cleaned
 from tenantry.objects.model import HELM_POLICY, MANAGED_BY, Body, KubeObject
 from tenantry.objects.operator import Site
-from tenantry.objects.patches import matches, merged_object, no_match, schema_for
+from tenantry.objects.patches import Misses, matches, merged_object, schema_for
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_references import references
 from tenantry.objects.pod_security import refused_pods
@@ -61,7 +61,7 @@ def patched_once(
     patch, at = operator.patches[label], ("patches", label)
     others = [obj for obj in objects if not matches(patch.target, obj)]
     if len(others) == len(objects):
-        message = no_match(patch.target, objects, operator.operator)
+        message = Misses(objects, operator.operator).why(patch.target)
         if is_idle := _is_turned_off(patch.target, operator, objects):
             message = (
                 f"has no effect, as {operator.operator} has no such {patch.target.kind} in "

@@ -1,7 +1,9 @@
 """Works out which objects must exist before which."""
 
 import graphlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tenantry.errors import BadInput, Problem
 from tenantry.objects.cilium import is_twin
@@ -29,27 +31,70 @@ def _stage(key: Key) -> int:
     return 2 if key.kind.endswith("Binding") else 1
 
 
-def in_apply_order(
-    objects: Sequence[KubeObject],
-) -> tuple[list[KubeObject], dict[Key, tuple[Key, ...]]]:
+@dataclass(eq=False)
+class _Group:
+    """Objects that many others all wait for. Each of those needs just one link, to this."""
+
+    keys: list[Key] = field(default_factory=list)
+
+
+class Needs(Mapping[Key, tuple[Key, ...]]):
+    """What each object needs. An entry is written out only when it is asked for."""
+
+    def __init__(self, needs: Mapping[Key, Sequence[Key | _Group]]) -> None:
+        self._needs = needs
+        self._written_out: dict[Key, tuple[Key, ...]] = {}
+
+    def each_of(self, key: Key) -> Iterator[Key]:
+        """Yields what an object needs, perhaps more than once."""
+        for need in self._needs[key]:
+            yield from need.keys if isinstance(need, _Group) else (need,)
+
+    def __getitem__(self, key: Key) -> tuple[Key, ...]:
+        if key not in self._written_out:
+            self._written_out[key] = tuple(dict.fromkeys(self.each_of(key)))
+        return self._written_out[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._needs
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._needs)
+
+    def __len__(self) -> int:
+        return len(self._needs)
+
+
+def in_apply_order(objects: Sequence[KubeObject]) -> tuple[list[KubeObject], Needs]:
     """Sorts objects so that none precedes what it needs, and returns what each one needs."""
     by_key = {obj.key: obj for obj in objects}
     index = _Dependencies(objects)
     needs = {
-        obj.key: tuple(k for k in dict.fromkeys(index.needs(obj)) if k in by_key and k != obj.key)
+        obj.key: [
+            need
+            for need in dict.fromkeys(index.needs(obj))
+            if isinstance(need, _Group) or (need and need in by_key and need != obj.key)
+        ]
         for obj in objects
     }
-    rank: dict[Key, tuple[int, int]] = {}
+    graph: dict[Key | _Group, Sequence[Key | _Group]] = {}
+    for key, own in needs.items():
+        graph[key] = own
+        graph.update((need, need.keys) for need in own if isinstance(need, _Group))
+    rank: dict[Key | _Group, tuple[int, int]] = {}
     try:
-        for key in graphlib.TopologicalSorter(needs).static_order():
-            after = ((rank[need][0], rank[need][1] + 1) for need in needs[key])
-            rank[key] = max([(_stage(key), 0), *after])
+        for each in graphlib.TopologicalSorter(graph).static_order():
+            if isinstance(each, _Group):
+                rank[each] = max(rank[key] for key in each.keys)
+            else:
+                after = ((rank[need][0], rank[need][1] + 1) for need in graph[each])
+                rank[each] = max([(_stage(each), 0), *after])
     except graphlib.CycleError as error:
-        cycle: list[Key] = error.args[1]
-        message = f"these objects wait for each other: {' -> '.join(map(str, cycle))}"
+        cycle: list[Key] = [each for each in error.args[1][:-1] if isinstance(each, Key)]
+        message = f"these objects wait for each other: {' -> '.join(map(str, [*cycle, cycle[0]]))}"
         raise BadInput([Problem(message, by_key[cycle[0]].origin)]) from None
     ordered = sorted(objects, key=lambda o: (rank[o.key], o.key.namespace, o.key.kind, o.key))
-    return ordered, needs
+    return ordered, Needs(needs)
 
 
 class _Dependencies:
@@ -57,32 +102,34 @@ class _Dependencies:
 
     def __init__(self, objects: Sequence[KubeObject]) -> None:
         self.crd_of_kind: dict[Kind, Key] = {}
-        self.crds_of: dict[str, list[Key]] = {}
-        self.support: dict[_Owner, list[Key]] = {}
-        self.controllers: dict[_Owner, list[Key]] = {}
-        self.admission: dict[str, list[Key]] = {}
+        self.definers: dict[Key, str] = {}
+        self.crds_of: dict[str, _Group] = defaultdict(_Group)
+        self.support: dict[_Owner, _Group] = defaultdict(_Group)
+        self.controllers: dict[_Owner, _Group] = defaultdict(_Group)
+        self.admission: dict[str, _Group] = defaultdict(_Group)
         """The bindings of the shared half's admission policies, by their operator or by ""."""
-        self.cluster_wide: dict[tuple[str, str], list[Key]] = {}
+        self.cluster_wide: dict[tuple[str, str], _Group] = defaultdict(_Group)
         for obj in objects:
             key, owner = obj.key, _owner(obj)
             if obj.home and is_custom(key) and not key.namespace:
-                self.cluster_wide.setdefault((obj.home, key.group), []).append(key)
+                self.cluster_wide[(obj.home, key.group)].keys.append(key)
             if key.kind == "ValidatingAdmissionPolicyBinding" and not obj.addon:
-                self.admission.setdefault(owner[1], []).append(key)
+                self.admission[owner[1]].keys.append(key)
             if is_crd(key):
                 self.crd_of_kind[defined_kind(obj.body)] = key
-                self.crds_of.setdefault(owner[1], []).append(key)
+                self.definers[key] = owner[1]
+                self.crds_of[owner[1]].keys.append(key)
             elif is_workload(key):
                 if obj.operator or obj.addon:
-                    self.controllers.setdefault(owner, []).append(key)
+                    self.controllers[owner].keys.append(key)
             elif _supports_pods(key) or is_twin(obj):
-                self.support.setdefault(owner, []).append(key)
+                self.support[owner].keys.append(key)
         self.before_workloads = {need for o in objects if is_workload(o.key) for need in o.needs}
         self.before_workloads |= {obj.key for obj in objects if is_twin(obj)}
         self.secret_makers = _secret_makers(objects)
 
-    def needs(self, obj: KubeObject) -> Iterator[Key]:
-        """Yields the keys that must exist before an object. They may repeat, or not be rendered."""
+    def needs(self, obj: KubeObject) -> Iterator[Key | _Group | None]:
+        """Yields what must exist before an object. It may repeat, or not be rendered."""
         key, owner = obj.key, _owner(obj)
         yield namespace_key(key.namespace)
         yield namespace_key(obj.home)
@@ -95,27 +142,27 @@ class _Dependencies:
             yield Key(RBAC, kind, key.namespace if kind == "Role" else "", name)
             yield from self._limits_on(obj)
         elif obj.tenant and key[:2] == ("", "Namespace"):
-            yield from self.admission.get("", ())
+            yield self.admission.get("")
         elif key.kind == "ValidatingAdmissionPolicyBinding":
             name = str(dig(obj.body, "spec", "policyName"))
             yield Key(key.group, "ValidatingAdmissionPolicy", "", name)
         elif is_workload(key):
-            yield from self.support.get((obj.home, ""), ())
-            yield from self.support.get(owner, ())
-            yield from self.crds_of.get(owner[1], ())
+            yield self.support.get((obj.home, ""))
+            yield self.support.get(owner)
+            yield self.crds_of.get(owner[1])
             yield from obj.restarts_on
             yield from references(obj.body, key.namespace)
         elif is_custom(key):
             yield from self._custom_object_needs(obj, owner)
 
-    def _limits_on(self, binding: KubeObject) -> Iterator[Key]:
+    def _limits_on(self, binding: KubeObject) -> Iterator[Key | _Group | None]:
         """Yields the fence and admission policies that must precede a binding's grant."""
         namespace = binding.key.namespace or binding.home
         yield from (Key(group, kind, namespace, name) for group, kind, name in FENCE)
         if binding.tenant and binding.operator:
-            yield from self.admission.get(binding.operator, ())
+            yield self.admission.get(binding.operator)
 
-    def _custom_object_needs(self, obj: KubeObject, owner: _Owner) -> Iterator[Key]:
+    def _custom_object_needs(self, obj: KubeObject, owner: _Owner) -> Iterator[Key | _Group | None]:
         """Yields what a custom object needs: its CRD, and the controllers that run its finalizers.
 
         It does not wait for controllers if a workload needs it, nor for its own add-on's if its API
@@ -125,16 +172,15 @@ class _Dependencies:
         if crd:
             yield crd
         # Cluster-scoped objects made for a namespace come before its objects of that API group.
-        yield from self.cluster_wide.get((obj.key.namespace, obj.key.group), ())
+        yield self.cluster_wide.get((obj.key.namespace, obj.key.group))
         if obj.key in self.before_workloads:
             return
-        yield from self.support.get(owner, ())
+        yield self.support.get(owner)
         if (owner, obj.key.group) not in self.secret_makers:
-            yield from self.controllers.get(owner, ())
-        for definer, crds in self.crds_of.items() if crd else ():
-            if crd in crds:
-                yield from self.controllers.get((obj.home, definer), ())
-                yield from self.controllers.get(("", definer), ())
+            yield self.controllers.get(owner)
+        if crd:
+            yield self.controllers.get((obj.home, self.definers[crd]))
+            yield self.controllers.get(("", self.definers[crd]))
 
 
 def _owner(obj: KubeObject) -> _Owner:

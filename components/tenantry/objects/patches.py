@@ -1,5 +1,6 @@
 """Applies patches to objects, and traces an add-on's faults to its patches."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
@@ -14,9 +15,9 @@ from tenantry.spec.base import problems_of, under
 from tenantry.spec.built_in import schema_of
 from tenantry.spec.manifest import check_manifest
 from tenantry.spec.openapi import ANY_OBJECT, Schema
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
-_Name = tuple[str, str | None]
+_Name = tuple[str, ...]
 
 
 def patched(
@@ -30,17 +31,17 @@ def patched(
     """Returns the objects with the patches applied in order. `path` leads to the patches."""
     result = dict(enumerate(objects))
     positions: dict[_Name, set[int]] = defaultdict(set)
+    missed: dict[str, Target] = {}
     for index, obj in result.items():
         for name in _names(obj):
             positions[name].add(index)
     for label, patch in patches.items():
         target = patch.target
-        named = sorted(positions[target.kind, target.name] & result.keys())
+        fewest = min((positions[name] for name in _wanted_names(target)), key=len)
+        named = [index for index in sorted(fewest) if index in result]
         found = [index for index in named if matches(target, result[index])]
         if not found:
-            problems.append(
-                Problem(no_match(target, result.values(), "the add-on"), (*path, label, "target"))
-            )
+            missed[label] = target
         for index in found:
             if patch.remove:
                 del result[index]
@@ -53,12 +54,29 @@ def patched(
             # The patch may have renamed it.
             for name in _names(result[index]):
                 positions[name].add(index)
+    misses = Misses(result.values() if missed else (), "the add-on")
+    problems += (
+        Problem(misses.why(each), (*path, label, "target")) for label, each in missed.items()
+    )
     return list(result.values())
 
 
-def _names(obj: KubeObject) -> tuple[_Name, _Name]:
-    """Returns the kind and name of each target that may match an object."""
-    return (obj.key.kind, obj.key.name), (obj.key.kind, None)
+def _names(obj: KubeObject) -> list[_Name]:
+    """Returns each thing that a target can ask of an object, beside its kind."""
+    kind, labels = obj.key.kind, obj.labels
+    own = [("name", obj.key.name), ("namespace", obj.key.namespace)]
+    return [
+        (kind,),
+        *((kind, *pair) for pair in own),
+        *((kind, "label", *pair) for pair in labels.items()),
+    ]
+
+
+def _wanted_names(target: Target) -> list[_Name]:
+    """Returns those of an object's `_names` that a target asks for, the most telling first."""
+    kind, own = target.kind, [("name", target.name), ("namespace", target.namespace)]
+    name, namespace = ([(kind, field, value)] if value else [] for field, value in own)
+    return [*name, *((kind, "label", *pair) for pair in target.labels.items()), *namespace, (kind,)]
 
 
 def blame_patches(
@@ -68,14 +86,24 @@ def blame_patches(
     labels: dict[tuple[str, _Name], list[tuple[int, str]]] = defaultdict(list)
     for name, addon in addons.items():
         for position, (label, patch) in enumerate(addon.patches.items()):
-            labels[name, (patch.target.kind, patch.target.name)].append((position, label))
+            labels[name, _wanted_names(patch.target)[0]].append((position, label))
 
     @cache
     def history(name: str, index: int) -> tuple[KubeObject, list[str], MergeResult]:
         """Returns a manifest as written, the labels of its patches, and what they made of it."""
         addon, applied = addons[name], []
         obj = original = KubeObject(in_namespace(addon.manifests[index], addon.namespace, ()))
-        for _, label in sorted(each for key in _names(obj) for each in labels[name, key]):
+        seen, pending = set[_Name](), list[tuple[int, str]]()
+        position = -1
+        while True:
+            # A patch may add a label, by which a later one finds the object.
+            for key in set(_names(obj)) - seen:
+                seen.add(key)
+                for later in (each for each in labels[name, key] if each[0] > position):
+                    heapq.heappush(pending, later)
+            if not pending:
+                break
+            position, label = heapq.heappop(pending)
             patch = addon.patches[label]
             if matches(patch.target, obj):
                 applied.append(label)
@@ -116,17 +144,27 @@ def matches(target: Target, obj: KubeObject) -> bool:
     )
 
 
-def no_match(target: Target, objects: Collection[KubeObject], whose: str) -> str:
-    """Words why a patch's target matches none of the objects."""
-    names = {obj.key.name for obj in objects if obj.key.kind == target.kind}
-    if not names:
-        kinds = {obj.key.kind for obj in objects}
-        why = f"{whose} has no {target.kind}; {did_you_mean(target.kind, kinds)}"
-    elif target.name and target.name not in names:
-        why = f'no {target.kind} is named "{target.name}"; {did_you_mean(target.name, names)}'
-    else:
-        why = f"no such {target.kind} has this namespace and these labels; fix them"
-    return f"the patch matches nothing: {why}"
+class Misses:
+    """Words why patches match none of some objects, which are `whose`."""
+
+    def __init__(self, objects: Collection[KubeObject], whose: str) -> None:
+        self._whose = whose
+        self._names: dict[str, set[str]] = {}
+        for obj in objects:
+            self._names.setdefault(obj.key.kind, set()).add(obj.key.name)
+        self._kinds = Choices(self._names)
+        self._choices = {kind: Choices(names) for kind, names in self._names.items()}
+
+    def why(self, target: Target) -> str:
+        """Says which part of a target no object has, with the remedy."""
+        kind, name = target.kind, target.name
+        if kind not in self._names:
+            why = f"{self._whose} has no {kind}; {self._kinds.remedy(kind)}"
+        elif name and name not in self._names[kind]:
+            why = f'no {kind} is named "{name}"; {self._choices[kind].remedy(name)}'
+        else:
+            why = f"no such {kind} has this namespace and these labels; fix them"
+        return f"the patch matches nothing: {why}"
 
 
 def merged_object(

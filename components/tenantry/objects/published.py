@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from tenantry.errors import Problem, Refusal, format_path
+from tenantry.lookups import set_of
 from tenantry.objects.admission.policy import GROUP
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Body, Key, KubeObject, compact, namespace_key, with_metadata
@@ -148,7 +149,9 @@ def _staff_as_guests(staff: Subjects, settings: NamespaceSpec) -> Iterator[tuple
     """Declares a program's staff in its own namespaces, so that they pass in no others."""
     for title, members in members_of(settings).items() if staff else ():
         guests = {
-            field: [name for name in getattr(members, field) if name in getattr(staff, field)]
+            field: [
+                name for name in getattr(members, field) if name in set_of(getattr(staff, field))
+            ]
             for field in Subjects.model_fields
         }
         if any(guests.values()):

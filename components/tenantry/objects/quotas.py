@@ -29,13 +29,17 @@ def object_usage(obj: KubeObject, plural: str) -> dict[str, Fraction]:
 
 def uncounted_entries(objects: Sequence[KubeObject]) -> Iterator[Problem]:
     """Checks the ResourceQuotas among the objects, knowing the CRDs that are among them too."""
-    custom = [_countable(obj) for obj in objects if is_crd(obj.key)]
+    custom: dict[str, list[Countable]] = {}
+    for kind in (_countable(obj) for obj in objects if is_crd(obj.key)):
+        for word in {kind.plural, kind.kind.lower()}:
+            custom.setdefault(word, []).append(kind)
     faults: dict[str, str] = {}
     for obj in objects:
         hard = dig(obj.body, "spec", "hard") if obj.key[:2] == ("", "ResourceQuota") else None
         for key in hard if isinstance(hard, dict) else ():
             if key not in faults:
-                faults[key] = _fault(key, custom)
+                word = key.removeprefix("count/").partition(".")[0].lower()
+                faults[key] = _fault(key, custom.get(word, ()))
             if faults[key]:
                 below = () if obj.origin[-1:] == ("quota",) else ("spec", "hard")
                 yield Problem(faults[key], (*obj.origin, *below, key))

@@ -5,6 +5,7 @@ the label as it was written, and so the selectors of workloads, which are immuta
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from tenantry.errors import Problem, SpecPath
@@ -19,7 +20,7 @@ from tenantry.objects.model import (
     KubeObject,
     with_metadata,
 )
-from tenantry.objects.selectors import Selector, parse_selector, selects
+from tenantry.objects.selectors import LabelIndex, Selector, label_in, parse_selector, selects
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
 
 _KIND_BY_FIELD = {
@@ -35,6 +36,8 @@ _KIND_BY_HOLDER = {
     "Service": "Pod",
     "ServiceMonitor": "Service",
 }
+# These stand beside the labels in an index. No label can have such a key.
+_KIND, _NAMESPACE = " kind", " namespace"
 
 
 class _Labelled(NamedTuple):
@@ -67,6 +70,8 @@ class _Mender:
         self._of_tenant: dict[str | None, list[KubeObject]] = {}
         for obj in objects:
             self._of_tenant.setdefault(obj.tenant, []).append(obj)
+        self._objects = objects
+        self._indexed = cache(self._index)
 
     def mended(self, obj: KubeObject) -> KubeObject:
         """Returns an object with those of its selectors changed that our label would break."""
@@ -84,7 +89,7 @@ class _Mender:
         One that also accepts our value is best, as it still finds what is not in the files. If
         that would pick more of the files' objects, it asks for the written value under another key.
         """
-        candidates = list(self._candidates(holder, path))
+        candidates = list(self._candidates(holder, path, selector))
         meant = _picks(selector, [each.written for each in candidates])
         actual = _picks(selector, [each.deployed for each in candidates])
         kinds = {
@@ -114,21 +119,32 @@ class _Mender:
         }
         return _by_written_manager(selector)
 
-    def _candidates(self, holder: KubeObject, path: SpecPath) -> Iterator[_Labelled]:
+    def _candidates(
+        self, holder: KubeObject, path: SpecPath, selector: Body
+    ) -> Iterator[_Labelled]:
         """Yields what the selector at `path` may pick. Of a custom kind's, little is known."""
         field = next(step for step in reversed(path) if isinstance(step, str))
         kind = _KIND_BY_FIELD.get(field) or _KIND_BY_HOLDER.get(holder.key.kind)
         is_local = kind == "Pod" and field == "selector" and not is_custom(holder.key)
-        for tenant in (None, holder.tenant) if holder.tenant else self._of_tenant:
-            for obj in self._of_tenant.get(tenant, ()):
-                if is_local and obj.key.namespace != holder.key.namespace:
-                    continue
-                if kind in (None, obj.key.kind):
-                    written = {**obj.labels, MANAGED_BY: obj.written_manager or MANAGER}
-                    yield _Labelled(obj.key, obj.key.kind, written, obj.labels)
-                if kind in (None, "Pod") and (template := _template(obj)):
-                    labels = text_map(template, "metadata", "labels")
-                    yield _Labelled(obj.key, "Pod", labels, labels)
+        # What the other requirements leave out is picked by no form of the selector.
+        rest = tuple(each for each in _requirements(selector) if each.key != MANAGED_BY)
+        local = label_in(_NAMESPACE, holder.key.namespace) if is_local else ()
+        wanted = (*rest, *local, *(label_in(_KIND, kind) if kind else ()))
+        for scope in ((None,), (holder.tenant,)) if holder.tenant else ((),):
+            labelled, index = self._indexed(scope)
+            yield from (labelled[position] for position in index.selected(wanted))
+
+    def _index(self, scope: tuple[str | None, ...]) -> tuple[list[_Labelled], LabelIndex]:
+        """Lists and indexes the objects and pods of one tenant, of the platform, or else of all."""
+        found = []
+        for obj in self._of_tenant.get(scope[0], ()) if scope else self._objects:
+            written = {**obj.labels, MANAGED_BY: obj.written_manager or MANAGER}
+            found.append(_Labelled(obj.key, obj.key.kind, written, obj.labels))
+            if template := _template(obj):
+                labels = text_map(template, "metadata", "labels")
+                found.append(_Labelled(obj.key, "Pod", labels, labels))
+        places = ({**e.written, _KIND: e.kind, _NAMESPACE: e.key.namespace} for e in found)
+        return found, LabelIndex(places)
 
 
 def _selectors_by_manager(data: Any, path: SpecPath) -> Iterator[tuple[SpecPath, Body]]:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from tenantry.objects.lenient import maps, texts
 from tenantry.objects.model import KubeObject
+
+_WRITTEN_OUT = 16
 
 
 class Request(NamedTuple):
@@ -74,7 +77,15 @@ class RuleSet:
     """Many rules, indexed so that a request takes no search through them."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self._rules = list(rules)
+        self._rules: list[Rule] = []
+        self._wide: list[list[set[str | None]]] = []
+        """The lists of those rules that have several long ones, whose product is too large."""
+        for rule in rules:
+            lists = (rule.verbs, rule.groups, rule.resources, rule.names or (None,))
+            if prod(map(len, lists)) > _WRITTEN_OUT * sum(map(len, lists)):
+                self._wide.append([set(each) for each in lists])
+                rule = rule._replace(resources=())
+            self._rules.append(rule)
 
     def allows(self, request: Request) -> bool:
         """Says whether any of the rules allows a request, as `Rule.allows` would."""
@@ -84,8 +95,10 @@ class RuleSet:
             return not self._listed.isdisjoint(product(verbs, urls))
         subresource = request.resource.partition("/")[2]
         resources = (request.resource, "*", *([f"*/{subresource}"] if subresource else ()))
-        wanted = product(verbs, (request.group, "*"), resources, (request.name, None))
-        return not self._listed.isdisjoint(wanted)
+        wanted = (verbs, (request.group, "*"), resources, (request.name, None))
+        return not self._listed.isdisjoint(product(*wanted)) or any(
+            not any(map(set.isdisjoint, lists, wanted)) for lists in self._wide
+        )
 
     @cached_property
     def _listed(self) -> set[tuple[str | None, ...]]:

@@ -1,9 +1,12 @@
 """Matches Kubernetes' label selectors against labels, and against each other."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from tenantry.lookups import set_of
 from tenantry.objects.lenient import maps, text, text_map, texts
+
+_FEW = 16
 
 
 class Requirement(NamedTuple):
@@ -16,12 +19,16 @@ class Requirement(NamedTuple):
     def is_met_by(self, labels: Mapping[str, str]) -> bool:
         match self.operator:
             case "In":
-                return labels.get(self.key) in self.values
+                return self._names(labels.get(self.key))
             case "NotIn":
-                return labels.get(self.key) not in self.values
+                return not self._names(labels.get(self.key))
             case "DoesNotExist":
                 return self.key not in labels
         return self.key in labels
+
+    def _names(self, value: str | None) -> bool:
+        is_long = len(self.values) > _FEW and isinstance(value, str)
+        return value in (set_of(self.values) if is_long else self.values)
 
 
 Selector = tuple[Requirement, ...]
@@ -61,6 +68,32 @@ def labels_for(selector: Selector, any_value: str) -> dict[str, str] | None:
             fitting = (v for v in (*values, *named, any_value) if selects(same_key, {key: v}))
             labels[key] = next(fitting, "")
     return labels if selects(selector, labels) else None
+
+
+class LabelIndex:
+    """The labels of many objects, kept so that a selector need not be tried on each of them."""
+
+    def __init__(self, labels: Iterable[Mapping[str, str]]) -> None:
+        self._labels = list(labels)
+        self._positions: dict[tuple[str, str | None], list[int]] = {}
+        """By a label's key and value, and by its key and None."""
+        for position, each in enumerate(self._labels):
+            for key, value in each.items():
+                self._positions.setdefault((key, str(value)), []).append(position)
+                self._positions.setdefault((key, None), []).append(position)
+
+    def selected(self, selector: Selector) -> list[int]:
+        """Returns the positions of the labels that a selector matches, in order."""
+        narrowed = [
+            [self._positions.get((key, v), []) for v in (values if operator == "In" else (None,))]
+            for key, operator, values in selector
+            if operator in ("In", "Exists")
+        ]
+        candidates: Iterable[int] = range(len(self._labels))
+        if narrowed:
+            fewest = min(narrowed, key=lambda lists: sum(map(len, lists)))
+            candidates = sorted(set[int]().union(*fewest))
+        return [at for at in candidates if selects(selector, self._labels[at])]
 
 
 def includes(outer: Selector, inner: Selector) -> bool:

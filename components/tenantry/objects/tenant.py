@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import cast
 
+from pydantic.alias_generators import to_snake
+
 from tenantry.errors import BadInput, Problem, SpecPath
+from tenantry.lookups import built_once, set_of
 from tenantry.objects import model
 from tenantry.objects.audit import without_restrictions
 from tenantry.objects.catalog import Catalog
@@ -17,7 +21,7 @@ from tenantry.objects.kinds import Kind
 from tenantry.objects.manifests import placed
 from tenantry.objects.model import DECOMMISSION, KubeObject, with_metadata
 from tenantry.objects.namespace import namespace_contents, namespace_object, quota_of
-from tenantry.objects.operator import Operator, OperatorCopy, Site
+from tenantry.objects.operator import Crd, Operator, OperatorCopy, Site
 from tenantry.objects.operator_patches import Remarks, Unmatched
 from tenantry.objects.pod_resources import Pods, pods_by_namespace, refusals
 from tenantry.objects.pod_security import refused_pods
@@ -26,7 +30,10 @@ from tenantry.spec.base import under
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.freeform import typed
 from tenantry.spec.tenant import NamespaceSpec, TenantSpec
-from tenantry.text import did_you_mean
+from tenantry.text import did_you_mean, some
+
+MAX_OPERATOR_VALUES = 5_000_000
+_MOST_SHOWN = 20
 
 
 @dataclass
@@ -37,6 +44,8 @@ class TenantRendering:
     copies: list[OperatorCopy] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    operator_values: int = 0
+    """How many values its operators' objects have."""
 
 
 def render_tenant(
@@ -50,6 +59,32 @@ def render_tenant(
     return _TenantRenderer(cluster, name, catalog).render(cluster_scoped)
 
 
+def require_room(operator_values: int, path: SpecPath) -> None:
+    """Stops rendering before operators' objects fill the memory: a line may ask for thousands."""
+    if operator_values > MAX_OPERATOR_VALUES:
+        message = (
+            f"with this, the objects of the cluster's operators have more than "
+            f"{MAX_OPERATOR_VALUES:,} values; run fewer copies, or use more clusters"
+        )
+        raise BadInput([Problem(message, path)])
+
+
+def _values_in(body: object) -> int:
+    """Counts the maps, lists and scalars in an object."""
+    values = [body]
+    for value in values:
+        if isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
+    return len(values)
+
+
+@built_once
+def _kinds_of(crds: Sequence[Crd]) -> set[Kind]:
+    return {crd[:2] for crd in crds}
+
+
 def setting_path(tenant: str, spec: TenantSpec, namespace: str, below: SpecPath = ()) -> SpecPath:
     """Returns where a namespace's setting was written: on the namespace, or on its tenant."""
     own = spec.namespaces.get(namespace)
@@ -60,7 +95,7 @@ def setting_path(tenant: str, spec: TenantSpec, namespace: str, below: SpecPath 
     if is_own and below[:1] == ("network",):
         is_own = len(below) < 3 or below[2] in getattr(own.network, str(below[1]))
     if is_own and below[:1] == ("limitRange",) and below[2:]:
-        is_own = below[2] in (own.limit_range.model_dump(by_alias=True)[str(below[1])])
+        is_own = below[2] in getattr(own.limit_range, to_snake(str(below[1])))
     return ("tenants", tenant, *(("namespaces", namespace) if is_own else ()), *below)
 
 
@@ -89,6 +124,7 @@ class _TenantRenderer:
         self.settings = {ns: self.spec.settings_of(ns) for ns in self.namespaces}
         self.result = TenantRendering()
         self._asked_for_home = False
+        self._copies_in: dict[str, list[OperatorCopy]] = {}
 
     def render(self, cluster_scoped: Collection[Kind]) -> TenantRendering:
         """Returns the namespaces, then the operators' copies, then the manifests."""
@@ -99,7 +135,9 @@ class _TenantRenderer:
         self.result.copies = list(self._operator_copies())
         unmatched: dict[SpecPath, dict[str, Unmatched]] = {}
         for copy in self.result.copies:
+            self._copies_in.setdefault(copy.site.namespace, []).append(copy)
             here = self._add_copy(copy)
+            require_room(self.result.operator_values, copy.path)
             so_far = unmatched.get(copy.path, here)
             unmatched[copy.path] = {label: so_far[label] for label in so_far if label in here}
         for path, patches in unmatched.items():
@@ -156,14 +194,14 @@ class _TenantRenderer:
                 operator, path = cast(Operator, spec), (*at, "operators", key)
                 places = dict.fromkeys(operator.placements(own, self.home_first))
                 if self.home is None:
-                    order = self._reordered()
+                    order = self._reordered
                     other = operator.placements(order[0] if holder is self.spec else own, order)
                     if places.keys() != set(other):
                         self._require_home("runs in the tenant's home", path)
                 for namespace in places:
                     listed = self.spec.namespaces.get(namespace)
                     is_off = listed is not None and listed.turns_off(key)
-                    if namespace not in self.namespaces:
+                    if namespace not in self.settings:
                         self._report_foreign_namespace(namespace, path)
                     elif not is_off and (namespace, key) not in own_entries:
                         running.setdefault(namespace, {})[key] = operator
@@ -177,13 +215,14 @@ class _TenantRenderer:
             site = Site(self.cluster.name, self.name, namespace, self.home_first, settings, shared)
             yield OperatorCopy(operator, site, path)
 
+    @cached_property
     def _reordered(self) -> list[str]:
         """Returns the namespaces with another one first, to see what that would move."""
         return [*self.namespaces[1:], self.namespaces[0]]
 
     def _moves_with_order(self, operator: Operator, site: Site) -> bool:
         """Whether a copy has objects only because its namespace is first, as Flux's sync may."""
-        reordered = replace(site, namespaces=self._reordered())
+        reordered = replace(site, namespaces=self._reordered)
         now, then = ({obj.key for obj in operator.objects(each)} for each in (site, reordered))
         return now != then
 
@@ -191,7 +230,7 @@ class _TenantRenderer:
         """Reports that the operator at `path` is to watch a namespace that is not this tenant's."""
         message = (
             f'"{namespace}" is not a namespace of {self.name}, and a controller serves one tenant; '
-            f"choose from {', '.join(self.namespaces)}"
+            f"choose from {some(self.namespaces, _MOST_SHOWN)}"
         )
         self.result.problems.append(Problem(message, (*path, "watch")))
 
@@ -200,10 +239,9 @@ class _TenantRenderer:
         settings = self.settings[namespace]
         labels: dict[str, str] = {}
         annotations: dict[str, str] = {}
-        for operator, site, _ in self.result.copies:
-            if site.namespace == namespace:
-                labels |= operator.namespace_labels(site)
-                annotations |= operator.namespace_annotations(site)
+        for operator, site, _ in self._copies_in.get(namespace, ()):
+            labels |= operator.namespace_labels(site)
+            annotations |= operator.namespace_annotations(site)
         quota, wanted = quota_of(settings), settings.limit_range
         limits = container_limits(wanted, quota, pods)
         for obj in (
@@ -232,6 +270,7 @@ class _TenantRenderer:
             operator.outputs(site)  # If it fails, then now and not once the objects are deployed.
             for obj in copy_objects(operator, site, self.cluster.api_server, self.hosting, remarks):
                 self._add(obj, site.namespace, (*path, *obj.origin), operator.operator)
+                self.result.operator_values += _values_in(obj.body)
                 self.result.warnings += under(path, refused_pods(obj, site.settings.pod_security))
             is_first = self.home is None and site.namespace == self.namespaces[0]
             if is_first and self._moves_with_order(operator, site):
@@ -248,8 +287,10 @@ class _TenantRenderer:
         if not namespace or obj.key[:2] in self.catalog.cluster_wide_kinds:
             message = f"a {obj.key.kind} is cluster-wide, so no tenant may own one; use an add-on"
             self.result.problems.append(Problem(message, (*obj.origin, "kind")))
-        elif namespace not in allowed:
-            message = f'"{namespace}" is not allowed here; use {" or ".join(allowed)}'
+        elif namespace not in set_of(allowed):
+            choices = " or ".join(allowed[:_MOST_SHOWN])
+            more = f" or {rest} more" if (rest := len(allowed) - _MOST_SHOWN) > 0 else ""
+            message = f'"{namespace}" is not allowed here; use {choices}{more}'
             self.result.problems.append(Problem(message, (*obj.origin, "metadata", "namespace")))
         else:
             self._add(self._fitted(obj).but(editable=True), namespace, obj.origin)
@@ -258,9 +299,8 @@ class _TenantRenderer:
     def _fitted(self, manifest: KubeObject) -> KubeObject:
         """Returns a manifest as its kind's operator needs it, and adds that operator's warnings."""
         origin = manifest.origin
-        for operator, site, _ in self.result.copies:
-            is_its_kind = any(manifest.key[:2] == crd[:2] for crd in operator.crds)
-            if is_its_kind and site.namespace == manifest.key.namespace:
+        for operator, site, _ in self._copies_in.get(manifest.key.namespace, ()):
+            if manifest.key[:2] in _kinds_of(operator.crds):
                 try:
                     manifest = next(iter(operator.fit_manifest(site, manifest)), manifest)
                     # A custom object's unquoted scalars are still text here.

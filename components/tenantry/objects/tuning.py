@@ -19,11 +19,12 @@ from tenantry.objects.operator import Site
 from tenantry.objects.operator_patches import Remarks, patched_once
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_resources import pods_by_namespace, refusals
+from tenantry.spec.openapi import canonical_json
 from tenantry.spec.pod_settings import SIDES, PartResources
 from tenantry.spec.quantity import amount
 from tenantry.spec.secret import Secret
 from tenantry.spec.unknown import has_stand_in
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 ACCOUNT_CHECKSUM = "tenantry/account-checksum"
 # Azure's webhook gives an identity only to the pods that ask for it with this label.
@@ -101,9 +102,10 @@ class _Tuner:
 
     def _problems(self) -> Iterator[Problem]:
         """Finds parts that do not exist, and node labels that contradict the namespace's."""
+        choices = Choices({*self._parts, *SIDES})
         for name in self._operator.resources:
             if name not in SIDES and name not in self._parts:
-                remedy = did_you_mean(name, {*self._parts, *SIDES})
+                remedy = choices.remedy(name)
                 yield Problem(f"no such part; {remedy}", ("resources", name))
         demanded = self._site.settings.limits.node_selector
         for key, value in self._operator.node_selector.items():
@@ -127,8 +129,11 @@ class _Tuner:
             self._set_env(container)
         selector = {**(pod.get("nodeSelector") or {}), **operator.node_selector}
         tolerations = list(pod.get("tolerations") or ())
+        present = set(map(canonical_json, tolerations))
         for each in operator.tolerations:
-            if (entry := compact(**each.model_dump(by_alias=True))) not in tolerations:
+            entry = compact(**each.model_dump(by_alias=True))
+            if (text := canonical_json(entry)) not in present:
+                present.add(text)
                 tolerations.append(entry)
         selector |= self._site.settings.limits.node_selector
         pod |= compact(nodeSelector=selector, tolerations=tolerations)
@@ -180,16 +185,21 @@ class _Tuner:
     def _set_env(self, container: Body) -> None:
         """Sets `env` in a container. A variable that it has keeps its place in the order."""
         variables = list(maps(container, "env"))
+        positions: dict[object, list[int]] = {}
+        for position, old in enumerate(variables):
+            positions.setdefault(old.get("name"), []).append(position)
         for name, value in self._operator.env.items():
             entry = compact(name=name, value=value)
             if isinstance(value, Secret):
                 source = {"secretKeyRef": {"name": self._secret, "key": name}}
                 entry = {"name": name, "valueFrom": source}
-            same = [old for old in variables if old.get("name") == name]
-            if any(map(holds_namespace, same)):
+            same = positions.get(name, [])
+            if any(holds_namespace(variables[position]) for position in same):
                 message = "keeps the controller to its own namespace; remove it"
                 self._remarks.problems.append(Problem(message, ("env", name)))
-            variables = [entry if old in same else old for old in variables] + [entry] * (not same)
+            for position in same:
+                variables[position] = entry
+            variables += [] if same else [entry]
         container |= compact(env=variables)
 
     def _blamed(self, before: KubeObject, after: KubeObject, setting: SpecPath) -> KubeObject:

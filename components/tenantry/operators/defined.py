@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import ClassVar
 
 from pydantic import Field
@@ -25,6 +26,7 @@ from tenantry.operators.confine.rules import CLUSTER_WIDE, Rights, describe_rule
 from tenantry.operators.images import ImageOverrides
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:namespace|(?:vars|cluster|tenant)\.[^${}\s]*)\}")
+_MOST_OFFERED = 30
 
 
 class DefinedOperator(kit.PodOperator):
@@ -64,6 +66,7 @@ class DefinedOperator(kit.PodOperator):
 
         # `map_text` copies, so no two namespaces share what is changed below.
         images = ImageOverrides(self.definition.objects, self.images)
+        editable = set(self.definition.editable)
         bodies = map(images.applied, map_text(self.definition.objects, fill))
         for written, obj in zip(
             self.definition.objects, kit.placed(bodies, (), site.namespace, (), []), strict=True
@@ -71,7 +74,7 @@ class DefinedOperator(kit.PodOperator):
             name = written["metadata"]["name"]
             if _is_secret(obj.body) and self.secrets.get(name):
                 obj.body["stringData"] = {**obj.body.get("stringData", {}), **self.secrets[name]}
-            yield obj.but(origin=(), editable=kind_and_name(written) in self.definition.editable)
+            yield obj.but(origin=(), editable=kind_and_name(written) in editable)
         yield from self._cluster_reads(site)
 
     def api_server_pods(self, site: Site) -> Sequence[Body]:
@@ -106,14 +109,16 @@ class DefinedOperator(kit.PodOperator):
     def _bad_images(self) -> Iterator[Problem]:
         """Finds entries of `images` that name no container of the definition."""
         known = {c["name"] for body in self.definition.objects for c in containers_of(body)}
+        choices = kit.Choices(known)
         for name in sorted(self.images.keys() - known):
-            yield Problem(f"no such container; {kit.did_you_mean(name, known)}", ("images", name))
+            yield Problem(f"no such container; {choices.remedy(name)}", ("images", name))
 
     def _bad_secrets(self) -> Iterator[Problem]:
         """Finds entries of `secrets` that name no Secret, and required keys that are missing."""
         known = _secret_names(self.definition)
+        choices = kit.Choices(known)
         for name in sorted(self.secrets.keys() - known):
-            yield Problem(f"no such Secret; {kit.did_you_mean(name, known)}", ("secrets", name))
+            yield Problem(f"no such Secret; {choices.remedy(name)}", ("secrets", name))
         for name, keys in self.definition.secrets.items():
             for key in keys:
                 if key not in self.secrets.get(name, {}):
@@ -171,9 +176,10 @@ def faults(definition: kit.Definition) -> list[Problem]:
 
     map_text(definition.objects, check, ("objects",))
     titles = set(map(kind_and_name, definition.objects))
+    choices = kit.Choices(titles)
     for index, name in enumerate(definition.editable):
         if name not in titles:
-            message = f"is not in objects; {kit.did_you_mean(name, titles)}"
+            message = f"is not in objects; {choices.remedy(name)}"
             problems.append(Problem(message, ("editable", index)))
     for name in sorted(definition.secrets.keys() - _secret_names(definition)):
         problems.append(Problem("is not a Secret in objects; add it there", ("secrets", name)))
@@ -182,7 +188,7 @@ def faults(definition: kit.Definition) -> list[Problem]:
 
 def declared_reads(definition: kit.Definition) -> list[Body]:
     """Returns the rules that a definition's `clusterReads` stands for."""
-    resources = definition.cluster_reads.resources if definition.cluster_reads else ()
+    resources = set(definition.cluster_reads.resources if definition.cluster_reads else ())
     harmless = kit.harmless_reads([crd_of(body) for body in definition.crds])
     return [rule for name, rule in harmless.items() if name in resources]
 
@@ -191,9 +197,10 @@ def _cluster_reads_faults(definition: kit.Definition) -> Iterator[Problem]:
     """Refuses each resource under `clusterReads` that is not harmless, and reads for nobody."""
     harmless = kit.harmless_reads([crd_of(body) for body in definition.crds])
     resources = definition.cluster_reads.resources if definition.cluster_reads else []
+    offered = ", ".join(islice(harmless, _MOST_OFFERED))
     for index, name in enumerate(resources):
         if name not in harmless:
-            message = f"no tenant may read {name} cluster-wide; choose from {', '.join(harmless)}"
+            message = f"no tenant may read {name} cluster-wide; choose from {offered}"
             yield Problem(message, ("clusterReads", "resources", index))
     if resources and not _accounts(definition):
         message = "is for the ServiceAccounts that objects bind, and there is none; bind one"

@@ -27,36 +27,47 @@ class ImageOverrides:
             for old, names in self._names.items()
             if len({images[name] for name in names}) == 1
         }
+        self._pinned = _pattern([old for old in self._names if _is_pinned(old)])
 
     def applied(self, body: Body) -> Body:
         """Returns an object with the new images. In a container, its own override comes first."""
         if not self._images:
             return body
-        result = _replaced(body, self._replacements)
+        result = self._replaced(body, {})
         for old, new in zip(containers_of(body), containers_of(result), strict=True):
             image = old.get("image") or ""
             if own := self._images.get(old["name"]) or self._replacements.get(image):
-                new.update(_replaced(old, self._replacements | {image: own}), image=own)
+                new.update(self._replaced(old, {image: own}), image=own)
         return result
 
     def left_over(self, file: str) -> Iterator[Problem]:
         """Warns where a replaced image is still named, as it was not clear what to put there."""
         # A bare word such as `redis` is as likely a host's name.
+        new = set(self._images.values())
         unclear = [
             old
             for old in self._names
-            if (old not in self._replacements if _is_pinned(old) else "/" in old)
-            and old not in self._images.values()
+            if (old not in self._replacements if _is_pinned(old) else "/" in old) and old not in new
         ]
+        pattern = _pattern(unclear)
         for body in self._objects if unclear else ():
             for path, text in texts_of(self.applied(body)):
-                for old in _pattern(unclear).findall(text):
+                for old in pattern.findall(text):
                     why = "has several replacements" if _is_pinned(old) else "has no tag"
                     yield Problem(
                         f"{kind_and_name(body)} still names {old} in {_where(body, path)}, as "
                         f"that image {why}; change it in {file}",
                         ("images", self._names[old][0]),
                     )
+
+    def _replaced(self, data: Body, own: Mapping[str, str]) -> Body:
+        """Returns a copy in whose text each pinned image is replaced, as `own` says if it does."""
+
+        def replacement(match: re.Match[str]) -> str:
+            return own.get(match[1]) or self._replacements.get(match[1], match[1])
+
+        copy: Body = map_text(data, lambda text, _: self._pinned.sub(replacement, text))
+        return copy
 
 
 def _is_pinned(image: str) -> bool:
@@ -68,17 +79,6 @@ def _pattern(images: Collection[str]) -> re.Pattern[str]:
     """Matches each of these images in text, but not as a part of a longer one."""
     names = "|".join(map(re.escape, images)) or "(?!)"
     return re.compile(rf"(?:(?<![-\w./@])|(?<=://))({names})(?![-\w/:@]|\.\w)")
-
-
-def _replaced(data: Body, replacements: Mapping[str, str]) -> Body:
-    """Returns a copy in whose text each pinned image is replaced."""
-    pattern = _pattern([old for old in replacements if _is_pinned(old)])
-
-    def change(text: str, _: SpecPath) -> str:
-        return pattern.sub(lambda match: replacements[match[1]], text)
-
-    copy: Body = map_text(data, change)
-    return copy
 
 
 def _where(body: Body, path: SpecPath) -> str:

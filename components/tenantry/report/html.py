@@ -45,6 +45,7 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
     edges |= overview.platform_edges(clusters)
     profiles = overview.grouped((name, c.name) for c in clusters for name in c.profiles)
     copies = {(o, t) for c in clusters for t, cell in c.cells.items() for o in cell.operators}
+    columns = overview.columns(clusters)
     operators = Counter(operator for operator, _ in sorted(copies))
     return environment.from_string((files / "page.html").read_text("utf-8")).render(
         title=title,
@@ -56,7 +57,8 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
         operators=operators,
         hues={name: index % _HUES for index, name in enumerate(operators)},
         profile_of={" ".join(members): name for name, members in profiles.items()},
-        columns=overview.columns(clusters),
+        columns=columns,
+        rows=overview.rows(columns),
         variations=overview.variations(clusters),
         edges=edges,
         picture=_picture(edges),

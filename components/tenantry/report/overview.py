@@ -15,9 +15,12 @@ from tenantry.spec.operator import OperatorSpec
 from tenantry.spec.tenant import POD_SECURITY_LEVELS, TenantSpec
 
 K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 Settings = dict[str, str]
 
 PLATFORM = "the platform"
+_LONGEST_GAP = 8
+_WIDEST_CELL = 1000  # HTML allows no larger colspan.
 
 _NOT_SETTINGS = {"owners", "editors", "viewers", "quota", "manifests", "namespaces", "runs_on"}
 
@@ -80,8 +83,8 @@ def _cluster_settings(rendering: Rendering) -> Settings:
     """A cluster's own settings as text, by their dotted paths."""
     spec = rendering.spec
     settings = {f"addons.{name}": "on" for name in spec.addons}
-    for name in sorted({copy.operator.operator for copy in rendering.copies}):
-        copies = [copy for copy in rendering.copies if copy.operator.operator == name]
+    by_operator = grouped((copy.operator.operator, copy) for copy in rendering.copies)
+    for name, copies in sorted(by_operator.items()):
         source = crd_source(copies[0].site.shared, copies)
         settings[f"operators.{name}.crds"] = source if isinstance(source, str) else "own files"
     _flatten(spec.api_server, "apiServer", settings)
@@ -147,6 +150,23 @@ def columns(clusters: Iterable[ClusterFacts]) -> list[Column]:
     return list(found.values())
 
 
+def rows(columns: Sequence[Column]) -> dict[str, list[Cell | int]]:
+    """Returns each tenant's row. A number stands for so many columns in which it does not run.
+
+    A long gap is one such number, or a fleet with a cluster for each tenant would have the square.
+    """
+    found: dict[str, list[Cell | int]] = {}
+    cells = ((t, (at, cell)) for at, c in enumerate(columns) for t, cell in c.first.cells.items())
+    for tenant, own in sorted(grouped(cells).items()):
+        row, filled = found.setdefault(tenant, []), 0
+        for position, cell in (*own, (len(columns), None)):
+            whole, rest = divmod(position - filled, _WIDEST_CELL)
+            row += [_WIDEST_CELL] * whole + ([rest] if rest > _LONGEST_GAP else [1] * rest)
+            row += [cell] if cell else []
+            filled = position + 1
+    return found
+
+
 def variations(clusters: Sequence[ClusterFacts]) -> list[Variation]:
     """Lists the settings that differ between clusters. Tenants that differ alike share a row."""
     found = [
@@ -154,13 +174,14 @@ def variations(clusters: Sequence[ClusterFacts]) -> list[Variation]:
         for setting, values in _differing_settings({c.name: c.settings for c in clusters}).items()
     ]
     alike: dict[object, tuple[str, list[str], dict[str, list[str]]]] = {}
-    for tenant in tenant_names(clusters):
-        where = {c.name: c.tenant_settings[tenant] for c in clusters if tenant in c.cells}
+    homes = grouped((tenant, cluster) for cluster in clusters for tenant in cluster.cells)
+    for tenant in sorted(homes):
+        where = {cluster.name: cluster.tenant_settings[tenant] for cluster in homes[tenant]}
         for setting, values in _differing_settings(where).items():
             key = (setting, tuple((value, tuple(names)) for value, names in values.items()))
             alike.setdefault(key, (setting, [], values))[1].append(tenant)
-    rows = sorted(alike.values(), key=lambda row: (-len(row[1]), row[0]))
-    return found + [Variation(*row) for row in rows]
+    ordered = sorted(alike.values(), key=lambda row: (-len(row[1]), row[0]))
+    return found + [Variation(*row) for row in ordered]
 
 
 def _differing_settings(by_cluster: Mapping[str, Settings]) -> dict[str, dict[str, list[str]]]:
@@ -214,9 +235,9 @@ def exceptions(clusters: Iterable[ClusterFacts]) -> dict[str, tuple[set[str], li
     return found
 
 
-def grouped(pairs: Iterable[tuple[K, str]]) -> dict[K, list[str]]:
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     """Collects the names that are paired with each key."""
-    found: dict[K, list[str]] = {}
+    found: dict[K, list[V]] = {}
     for key, name in pairs:
         found.setdefault(key, []).append(name)
     return found

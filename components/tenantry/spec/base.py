@@ -19,7 +19,7 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from tenantry.errors import Problem, SpecPath
 from tenantry.spec.unresolved import Unresolved, has_inputs
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -93,9 +93,11 @@ class Spec(BaseModel):
         nulls: set[tuple[str, ...]] = set()
         if isinstance(data, dict):
             names = field_names(cls, python_names=not file_context(info))
+            choices = None
             for key, value in data.items():
                 if key not in names:
-                    remedy = did_you_mean(str(key), field_names(cls, python_names=False))
+                    choices = choices or Choices(field_names(cls, python_names=False))
+                    remedy = choices.remedy(str(key))
                     problems.append(Problem(f"unknown key; {remedy}", (key,)))
                 elif value is None:
                     nulls.add((names[key],))

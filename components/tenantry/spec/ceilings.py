@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from tenantry.errors import SpecPath
-from tenantry.spec.base import Map, Spec
+from tenantry.spec.base import Map, Spec, field_names
 from tenantry.spec.limits import Limits
 from tenantry.spec.quantity import Quantity
 from tenantry.spec.quota import QuotaKey
@@ -25,8 +25,10 @@ class Ceilings(Spec):
         if self.pod_security:
             yield ("podSecurity",)
         yield from (("quota", key) for key in self.quota)
-        for key, bound in self.limits.model_dump(by_alias=True, exclude_unset=True).items():
-            if isinstance(bound, dict):
+        for key, name in field_names(Limits, python_names=False).items():
+            if name not in self.limits.model_fields_set:
+                continue
+            if isinstance(bound := getattr(self.limits, name), dict):
                 yield from (("limits", key, entry) for entry in bound)
             else:
                 yield "limits", key

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenantry.errors import Problem, SpecPath, format_path
+from tenantry.lookups import built_once
 from tenantry.spec import unknown
 from tenantry.spec.addon import GENERATED
 from tenantry.spec.base import under
@@ -26,7 +27,7 @@ from tenantry.spec.openapi import (
 )
 from tenantry.spec.quantity import canonical
 from tenantry.spec.secret import Secret, SecretInput
-from tenantry.text import did_you_mean
+from tenantry.text import Choices, did_you_mean
 
 Rule = Callable[[dict[str, Any]], Iterable[Problem]]
 """Finds the faults in a map that fits its schema. Their paths start at that map."""
@@ -193,9 +194,10 @@ class Conformance:
                 return self._misfit(str(error), path)
         allowed = schema.get("enum")
         is_default = data == "" and self._in_built_in
-        if allowed and data not in allowed and not is_default and not self.is_lenient:
-            remedy = did_you_mean(str(data), (str(each) for each in allowed if each != ""))
-            return self._misfit(f'"{data}" is not allowed; {remedy}', path)
+        if allowed and not is_default and not self.is_lenient:
+            values, choices = _enumerated(allowed)
+            if data not in values:
+                return self._misfit(f'"{data}" is not allowed; {choices.remedy(str(data))}', path)
         return data
 
     def _misfit(self, message: str, path: SpecPath) -> object:
@@ -210,6 +212,13 @@ def _stand_in_for(schema: Schema) -> Any:
     if schema.get("type") == "array":
         return [_stand_in_for(items_of(schema))]
     return {unknown.TEXT: unknown.TEXT} if schema.get("type") == "object" else unknown.TEXT
+
+
+@built_once
+def _enumerated(allowed: list[Any]) -> tuple[set[Any], Choices]:
+    """Returns the scalars that an `enum` allows, and its entries as remedies name them."""
+    scalars = {each for each in allowed if not isinstance(each, dict | list)}
+    return scalars, Choices(str(each) for each in allowed if each != "")
 
 
 def keeps_null(schema: Schema, path: SpecPath) -> bool:

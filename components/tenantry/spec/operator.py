@@ -5,11 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Discriminator, Field, PlainValidator, Tag, ValidationInfo, field_validator
 
+from tenantry.lookups import built_once
 from tenantry.passwords import has_login
 from tenantry.spec.base import Map, Spec, file_context, invalid, problems_of, under, without_nulls
 from tenantry.spec.manifest import Manifest
 from tenantry.spec.names import Text
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 _defined: dict[str, type["OperatorSpec"]] = {}
 _sources: list[Callable[[], Mapping[str, type["OperatorSpec"]]]] = []
@@ -100,9 +101,15 @@ def registered_operators() -> dict[str, type[OperatorSpec]]:
 
 def _unknown(name: str, known: Mapping[str, type[OperatorSpec]]) -> str:
     """Words the fault of an unknown key. A broken package may be the one that should have it."""
+    usable, broken = _usable_and_broken(known)
+    return f"unknown operator; {usable.remedy(name)}" + "".join(f" ({why})" for why in broken)
+
+
+@built_once
+def _usable_and_broken(known: Mapping[str, type[OperatorSpec]]) -> tuple[Choices, list[str]]:
+    """Returns the names of the operators that work, and why each of the others does not."""
     usable = [key for key, operator in known.items() if not operator._why_unusable]
-    broken = sorted({operator._why_unusable for operator in known.values()} - {""})
-    return f"unknown operator; {did_you_mean(name, usable)}" + "".join(f" ({w})" for w in broken)
+    return Choices(usable), sorted({operator._why_unusable for operator in known.values()} - {""})
 
 
 def _by_operator(model_of: Callable[[type[OperatorSpec]], type[Spec]]) -> PlainValidator:

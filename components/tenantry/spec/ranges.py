@@ -1,7 +1,7 @@
 """Computes with ranges of addresses and of ports."""
 
 import ipaddress
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -71,6 +71,41 @@ def carved(cidrs: Iterable[str], excepted: Iterable[str]) -> Iterator[tuple[str,
         holes = _overlapping(ordered, span_of(cidr))
         if subtract([span_of(cidr)], holes):
             yield cidr, [spelled[hole] for hole in holes]
+
+
+class SpanIndex:
+    """Many spans, which may overlap, kept so that those which meet another are quickly found."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.spans = list(spans)
+        # Spans of about one length that meet another all start near it.
+        self._by_length: dict[tuple[str, int], list[tuple[int, int]]] = {}
+        for position, (family, first, last) in enumerate(self.spans):
+            if first <= last:
+                key = family, (last - first).bit_length()
+                self._by_length.setdefault(key, []).append((first, position))
+        for starts in self._by_length.values():
+            starts.sort()
+
+    def meeting(self, *spans: Span) -> list[int]:
+        """Returns the positions of those that share a number with any of these spans, in order."""
+        found: set[int] = set()
+        for family, first, last in spans:
+            for (own, bits), starts in self._by_length.items() if first <= last else ():
+                if own == family:
+                    low = bisect_right(starts, (first - 2**bits, len(self.spans)))
+                    near = starts[low : bisect_left(starts, (last + 1, 0))]
+                    found.update(at for _, at in near if self.spans[at][2] >= first)
+        return sorted(found)
+
+    def taken_from(self, spans: list[Span]) -> list[Span]:
+        """Returns the parts of some spans that lie in none of these."""
+        return subtract(spans, (self.spans[at] for at in self.meeting(*spans)))
+
+    def has_one_around(self, span: Span) -> bool:
+        """Whether one of these holds all of a span."""
+        family, first, last = span
+        return any(self.spans[at][2] >= last for at in self.meeting((family, first, first)))
 
 
 def _outermost(spans: Iterable[Span]) -> list[Span]:

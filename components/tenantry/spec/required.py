@@ -45,8 +45,10 @@ def _gives(value: Any, path: SpecPath) -> bool:
         if isinstance(value, Spec):
             name = field_names(type(value), python_names=False).get(str(step), "")
             value = getattr(value, name) if name in value.model_fields_set else None
-        elif isinstance(value, dict | list):
-            value = (value if isinstance(value, dict) else dict(enumerate(value))).get(step)
+        elif isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list):
+            value = value[step] if isinstance(step, int) and step < len(value) else None
         else:
             return False
     if isinstance(value, Spec):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from tenantry.errors import Problem
+from tenantry.lookups import built_once
 from tenantry.spec.access import Members
 from tenantry.spec.base import REMOVED, Map, Spec, invalid
 from tenantry.spec.limits import Limits
@@ -165,8 +166,8 @@ class TenantSpec(NamespaceSpec):
 
     def home_of(self, tenant: str) -> str | None:
         """Returns the namespace for what names none, if `home` or its default gives one."""
-        first, *others = self.namespace_names(tenant)
-        return self.home or (first if first == tenant or not others else None)
+        first = next(iter(self.namespaces), tenant)
+        return self.home or (first if first == tenant or len(self.namespaces) < 2 else None)
 
     def settings_of(self, namespace: str) -> NamespaceSpec:
         """Returns what holds in one namespace: its own settings, merged over the tenant's.
@@ -191,10 +192,24 @@ class TenantSpec(NamespaceSpec):
         """
         own = self.namespaces.get(namespace)
         home = self.home or next(iter(self.namespaces), namespace)
-        for bodies, default in ((self.manifests, home), (own.manifests if own else [], namespace)):
+        by_namespace = _by_namespace(self.manifests)
+        named = by_namespace.get(namespace, []) + (
+            by_namespace.get("", []) if namespace == home else []
+        )
+        shared = [self.manifests[position] for position in sorted(named)]
+        for bodies, default in ((shared, home), (own.manifests if own else [], namespace)):
             for body in bodies:
                 if (body["metadata"].get("namespace") or default) == namespace:
                     yield body | {"metadata": body["metadata"] | {"namespace": namespace}}
+
+
+@built_once
+def _by_namespace(manifests: list[dict[str, Any]]) -> dict[str, list[int]]:
+    """Returns the positions of manifests by the namespace that each names, or by ""."""
+    found: dict[str, list[int]] = {}
+    for position, body in enumerate(manifests):
+        found.setdefault(body["metadata"].get("namespace") or "", []).append(position)
+    return found
 
 
 class _SpecMerger(Merger[Any]):

@@ -1,6 +1,6 @@
 """Compares two CRDs: their identity, their versions, and each version's schema."""
 
-import itertools
+import json
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 from tenantry.checks.crds.findings import CrdFinding
 from tenantry.checks.crds.model import CrdVersion, ParsedCrd
 from tenantry.checks.crds.schemas import PRUNING_CHECKS, SchemaChange, compare_schemas
+from tenantry.lookups import set_of
 from tenantry.spec.openapi import PRESERVE, Schema
 
 _VERSION_NAME = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
@@ -50,7 +51,7 @@ def _compare_identity(old: ParsedCrd, new: ParsedCrd) -> Iterator[CrdFinding]:
                 message = f"{key} changes from {old.names[key]} to {new.names[key]}"
                 yield finding("names", message, detail=key)
     for key in ("shortNames", "categories"):
-        if lost := [name for name in old.names[key] if name not in new.names[key]]:
+        if lost := [name for name in old.names[key] if name not in set_of(new.names[key])]:
             yield finding("names", f"{key} loses {', '.join(lost)}", detail=key)
     if old.has_webhook and not new.has_webhook and len(new.versions) > 1:
         message = "the conversion webhook is removed, so versions are no longer converted"
@@ -94,8 +95,9 @@ def _find_removed_versions(old: ParsedCrd, new: ParsedCrd) -> Iterator[CrdFindin
             "CRD's status.storedVersions"
         )
         yield CrdFinding(new.name, "storedVersionRemoval", message, name, waivable=False)
+    served = set(new.served)
     for name in old.served:
-        if name not in new.served and name not in gone:
+        if name not in served and name not in gone:
             message = f"{name} is no longer served, so manifests and controllers that use it fail"
             yield CrdFinding(new.name, "servedVersionRemoval", message, name)
 
@@ -133,10 +135,13 @@ def _as_read(old: Schema, stored: Schema, new: Schema) -> Schema:
         if all(isinstance(schema.get(key), dict) for schema in (old, stored, new)):
             result[key] = _as_read(old[key], stored[key], new[key])
     before, kept, after = (schema.get("properties", {}) for schema in (old, stored, new))
-    for name in kept.keys() & after.keys():
-        if name in before or PRESERVE not in old:
-            field = _as_read(before.get(name, after[name]), kept[name], after[name])
-            result["properties"] = {**result.get("properties", {}), name: field}
+    read = {
+        name: _as_read(before.get(name, after[name]), kept[name], after[name])
+        for name in kept.keys() & after.keys()
+        if name in before or PRESERVE not in old
+    }
+    if read:
+        result["properties"] = before | read
     return result
 
 
@@ -172,22 +177,51 @@ def _compare_across_versions(
             finding = _as_finding(new.name, change, target, source)
             findings.setdefault(finding.id, finding)
 
-    for source, target in itertools.combinations(sorted(new.served, key=_version_order), 2):
-        known: set[SchemaChange] = set()
-        if source in old.served and target in old.served and not old.has_webhook:
-            known.update(compare_schemas(old.versions[source].schema, old.versions[target].schema))
-        for change in compare_schemas(new.versions[source].schema, new.versions[target].schema):
-            if change not in known:
-                only_if_hit = change.only_if_hit or old.is_stand_in
-                add_unless_reported(change._replace(only_if_hit=only_if_hit), source, target)
+    for source, target, changes in _new_differences(old, new):
+        for change in changes:
+            only_if_hit = change.only_if_hit or old.is_stand_in
+            add_unless_reported(change._replace(only_if_hit=only_if_hit), source, target)
 
-    # Once the storage version moves, the fields that only the old one has are lost.
     if old.storage != new.storage:
         before, after = old.versions[old.storage].schema, new.versions[new.storage].schema
         for change in compare_schemas(before, after):
             if change.check in PRUNING_CHECKS:
                 add_unless_reported(change._replace(only_if_hit=True), old.storage, new.storage)
     return list(findings.values())
+
+
+def _new_differences(old: ParsedCrd, new: ParsedCrd) -> list[tuple[str, str, list[SchemaChange]]]:
+    """Returns each served version and later one that differ in ways that they did not before.
+
+    Versions with the same schemas are compared once for all, and two that did not change never.
+    """
+    order = {name: at for at, name in enumerate(sorted(new.served, key=_version_order))}
+    comparable = set() if old.has_webhook else set(old.served)
+    alike: dict[str, list[str]] = {}
+    for name in order:
+        before = old.versions[name].schema if name in comparable else None
+        alike.setdefault(json.dumps([before, new.versions[name].schema], default=str), []).append(
+            name
+        )
+    groups = list(alike.values())
+    changed = [
+        group
+        for group in groups
+        if group[0] not in comparable
+        or old.versions[group[0]].schema != new.versions[group[0]].schema
+    ]
+    pairs = {(a[0], b[0]): (a, b) for c in changed for g in groups for a, b in ((c, g), (g, c))}
+    found = []
+    for (source, target), (sources, targets) in pairs.items():
+        if source == target or order[source] > order[targets[-1]]:
+            continue
+        known: set[SchemaChange] = set()
+        if source in comparable and target in comparable:
+            known.update(compare_schemas(old.versions[source].schema, old.versions[target].schema))
+        differences = compare_schemas(new.versions[source].schema, new.versions[target].schema)
+        if changes := [change for change in differences if change not in known]:
+            found += [(s, t, changes) for s in sources for t in targets if order[s] < order[t]]
+    return sorted(found, key=lambda each: (order[each[0]], order[each[1]]))
 
 
 def _as_finding(crd: str, change: SchemaChange, version: str, source: str = "") -> CrdFinding:

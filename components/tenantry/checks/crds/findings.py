@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tenantry.checks.crds.model import FieldPath, show_path
 from tenantry.checks.crds.moves import CrdMove, is_move
 from tenantry.errors import BadInput, Problem
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 
 @dataclass(frozen=True)
@@ -102,15 +102,17 @@ class Waivers:
             found |= names
             if names.isdisjoint(self.reasons):
                 unwaived.add(finding.id)
-        notices = {}
+        notices, by_crd = {}, dict[str, list[str]]()
+        for other in unwaived:
+            by_crd.setdefault(other.partition("/")[0], []).append(other)
+        choices = {crd: Choices(ids) for crd, ids in by_crd.items()}
         for name in sorted(self.reasons.keys() - found):
-            crd = name.partition("/")[0]
-            near = [other for other in unwaived if other.startswith(f"{crd}/")]
+            near = choices.get(name.partition("/")[0])
             remedy = "remove it once no cluster needs it"
             if is_move(name):
                 remedy = f"it covers only that move, in that direction, so {remedy}"
             elif near:
-                remedy = did_you_mean(name, near)
+                remedy = near.remedy(name)
             notices[name] = f"the waiver for {name} matches no finding; {remedy}"
         return notices
 

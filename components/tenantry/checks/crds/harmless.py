@@ -1,9 +1,13 @@
 """Proves that a constraint which looks new holds for all that the old schema allowed."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 from tenantry.checks.crds import cel
+from tenantry.lookups import built_once, set_of
 from tenantry.spec.openapi import (
     EMBEDDED,
     INT_OR_STRING,
@@ -11,6 +15,7 @@ from tenantry.spec.openapi import (
     PRESERVE,
     RULES,
     Schema,
+    canonical_json,
     items_of,
 )
 
@@ -19,6 +24,8 @@ JUNCTORS = ("allOf", "anyOf", "oneOf", "not")
 _TEXT_KEYWORDS = ("pattern", "minLength", "maxLength")
 _NUMBER_KEYWORDS = ("minimum", "maximum", "multipleOf")
 _MOST_CASES = 1000
+_MOST_PROMISES = 20
+_WORD = re.compile(r"\w+")
 
 
 def type_of(schema: Schema) -> str:
@@ -104,16 +111,19 @@ def _junctor_holds(keyword: str, old: Schema, new: Schema) -> bool:
 
     before, after = old.get(keyword, []), new[keyword]
     if keyword == "allOf":
-        return all(branch in before or always(branch) for branch in after)
-    if keyword == "anyOf" and before and all(branch in after for branch in before):
+        had = _counted(before)
+        return all(canonical_json(branch) in had or always(branch) for branch in after)
+    if keyword == "anyOf" and before and _counted(before).keys() <= _counted(after).keys():
         return True
     if keyword == "oneOf":
         possible = [branch for branch in after if not never(branch)]
-        is_same = len(possible) == len(before) and all(
-            possible.count(branch) == before.count(branch) for branch in before
-        )
+        is_same = _counted(possible) == _counted(before)
         return (is_same and bool(before)) or (len(possible) == 1 and always(possible[0]))
     return always({keyword: after})
+
+
+def _counted(branches: list[Schema]) -> Counter[str]:
+    return Counter(map(canonical_json, branches))
 
 
 _Path = tuple[str, ...]
@@ -134,7 +144,7 @@ def rule_always_holds(rule: dict[str, Any], old: Schema, new: Schema) -> bool:
     It tries each combination of the optional fields and enum values that the rule reads.
     """
     # A rule with oldSelf is not run when an object is created, so it promises nothing.
-    promises = [each["rule"] for each in old.get(RULES, []) if "oldSelf" not in each["rule"]]
+    promises = _promises_about(rule["rule"], old.get(RULES, []))
     cases: list[_Case] = [{}]
     for _ in range(_MOST_CASES):
         case = cases.pop()
@@ -149,6 +159,30 @@ def rule_always_holds(rule: dict[str, Any], old: Schema, new: Schema) -> bool:
         if not cases:
             return True
     return False
+
+
+def _promises_about(rule: str, old_rules: list[dict[str, Any]]) -> list[str]:
+    """Returns old rules that stored values are known to meet, for the proof of a new rule.
+
+    Of very many, it takes those that share a rare word with it. Fewer can only prove less.
+    """
+    promises, by_word = _promises(old_rules)
+    if len(promises) <= _MOST_PROMISES:
+        return promises
+    lists = (by_word.get(word, []) for word in dict.fromkeys(_WORD.findall(rule)))
+    related = sorted((each for each in lists if len(each) <= _MOST_PROMISES), key=len)
+    return [*dict.fromkeys(islice(chain.from_iterable(related), _MOST_PROMISES))]
+
+
+@built_once
+def _promises(rules: list[dict[str, Any]]) -> tuple[list[str], dict[str, list[str]]]:
+    """Returns the rules that hold of a value alone, as a list and by each of their words."""
+    promises = [each["rule"] for each in rules if "oldSelf" not in each["rule"]]
+    by_word: dict[str, list[str]] = {}
+    for promise in promises:
+        for word in set(_WORD.findall(promise)):
+            by_word.setdefault(word, []).append(promise)
+    return promises, by_word
 
 
 def _assumed(case: _Case | None, question: tuple[str, _Path], answers: list[Any]) -> Any:
@@ -191,7 +225,7 @@ class _OldRecord(cel.Record):
         is_meta = self.old.get(EMBEDDED) and name in META_FIELDS
         if is_meta or "nullable" in before or before.get("default") != (after or {}).get("default"):
             return None
-        is_certain = name in self.old.get("required", ()) or "default" in before
+        is_certain = name in set_of(self.old.get("required", ())) or "default" in before
         return is_certain or _assumed(self.case, ("set", (*self.path, name)), [True, False])
 
     def get(self, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tenantry.checks.crds.findings import CrdFinding, Effect, Harm
@@ -51,9 +52,14 @@ def find_hits(
 
     whole_kind = [finding for finding in findings if finding.check in WHOLE_KIND]
     by_version: dict[str, list[CrdFinding]] = defaultdict(list)
+    at_path: dict[tuple[str, FieldPath], list[CrdFinding]] = defaultdict(list)
+    below_path: dict[tuple[str, FieldPath], list[CrdFinding]] = defaultdict(list)
     for finding in findings:
         if finding.check not in WHOLE_KIND:
             by_version[finding.version].append(finding)
+            at_path[finding.version, finding.path].append(finding)
+            for end in range(len(finding.path) + 1):
+                below_path[finding.version, finding.path[:end]].append(finding)
 
     hits: dict[str, list[Hit]] = {finding.id: [] for finding in findings}
     causes: dict[tuple[str, Harm], list[str]] = {}
@@ -68,7 +74,14 @@ def find_hits(
             fields: dict[tuple[str, Effect], set[str]] = defaultdict(set)
             for harm in harms(new.versions[version].schema, manifest):
                 if (version, harm) not in causes:
-                    causes[version, harm] = [f.id for f in candidates if _explains(f, harm)]
+                    # A finding explains only what lies at or below its own path.
+                    steps = takewhile(lambda step: step is not Wildcard.VALUES, harm.path)
+                    start = tuple(steps)
+                    above = (start[:end] for end in range(len(start)))
+                    near = [f for path in above for f in at_path[version, path]]
+                    is_whole = start == harm.path
+                    near += (at_path if is_whole else below_path)[version, start]
+                    causes[version, harm] = [f.id for f in near if _explains(f, harm)]
                 for name in causes[version, harm]:
                     fields[name, harm.effect].add(show_path(harm.path))
             for finding in candidates:

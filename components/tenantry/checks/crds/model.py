@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from tenantry.errors import BadInput, Place, Problem, SpecPath, format_path
@@ -91,7 +92,7 @@ class ParsedCrd:
     prunes: bool
     """Whether the API server drops the fields that a schema does not list."""
 
-    @property
+    @cached_property
     def is_open(self) -> bool:
         """Whether its schemas keep and allow anything."""
         return all(_is_open(version.schema) for version in self.versions.values())

@@ -38,7 +38,7 @@ _HANDLED = {
     ),
 }
 _FORMATS_THAT_ALLOW_ALL = (None, "int64", "double", "password", "int-or-string")
-_CEL_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S""")
+_CEL_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|["'].*|\S""", re.DOTALL)
 _LONGEST_VALUE = 160
 
 # Pairs of a check's name and its message.

@@ -4,7 +4,7 @@ from functools import cache
 
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.internet import is_internet
-from tenantry.spec.ranges import Span, addresses, span_of, subtract
+from tenantry.spec.ranges import Span, SpanIndex, addresses, span_of, subtract
 
 _PRIVATE = (
     *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"),
@@ -30,26 +30,29 @@ class PodAddresses:
     """
 
     def __init__(self, spec: ClusterSpec) -> None:
-        self._known = [span_of(cidr) for cidr in spec.pod_cidrs]
+        self._known = SpanIndex(map(span_of, spec.pod_cidrs))
         servers = [span_of(cidr) for cidr in spec.api_server.cidrs]
-        self._servers = [span for span in servers if _size(span) == 1]
         resolvers = [span for span in map(span_of, spec.hosting().dns_cidrs) if _size(span) == 1]
-        self._servers += subtract(resolvers, self._known)
-        self._near_servers = [span for span in servers if _size(span) <= _LARGEST_CONTROL_PLANE]
+        self._servers = SpanIndex(
+            [*(span for span in servers if _size(span) == 1), *self._known.taken_from(resolvers)]
+        )
+        self._near_servers = SpanIndex(
+            span for span in servers if _size(span) <= _LARGEST_CONTROL_PLANE
+        )
         self.are_in = cache(self._are_in)
         self.may_be_in = cache(self._may_be_in)
 
     def _are_in(self, cidr: str, excepted: tuple[str, ...] = ()) -> bool:
         """Says whether a range, less `excepted`, counts as holding pods. An invalid one does."""
         try:
-            spans = subtract(addresses(cidr, excepted), self._servers)
+            spans = self._servers.taken_from(addresses(cidr, excepted))
         except ValueError:
             return True
-        if self._known:
-            return subtract(spans, self._known) != spans
+        if self._known.spans:
+            return self._known.taken_from(spans) != spans
         if is_internet(cidr, excepted):
             return False
-        spans = subtract(spans, self._near_servers)
+        spans = self._near_servers.taken_from(spans)
         is_wide = sum(map(_size, spans)) > _LARGEST_IPV6_NETWORK
         return is_wide or subtract(spans, map(span_of, _PRIVATE)) != spans
 
@@ -57,10 +60,10 @@ class PodAddresses:
         """Says whether a range counts as holding pods, or nothing rules out that it does."""
         if self.are_in(cidr, excepted):
             return True
-        if self._known or is_internet(cidr, excepted):
+        if self._known.spans or is_internet(cidr, excepted):
             return False
-        others = [*self._servers, *map(span_of, _NEVER_PODS)]
-        return bool(subtract(addresses(cidr, excepted), others))
+        spans = self._servers.taken_from(addresses(cidr, excepted))
+        return bool(subtract(spans, map(span_of, _NEVER_PODS)))
 
 
 def _size(span: Span) -> int:

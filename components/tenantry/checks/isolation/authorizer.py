@@ -9,8 +9,8 @@ from tenantry.checks.isolation.built_in import built_in_objects
 from tenantry.objects.kinds import RBAC, dig
 from tenantry.objects.lenient import maps, text, text_map
 from tenantry.objects.model import Key, KubeObject
-from tenantry.objects.rules import Request, Rule, rules_in
-from tenantry.objects.selectors import Selector, parse_selector, selects
+from tenantry.objects.rules import Request, Rule, RuleSet, rules_in
+from tenantry.objects.selectors import LabelIndex, Selector, parse_selector
 
 ACCOUNT_PREFIX = "system:serviceaccount:"
 ACCOUNTS = "system:serviceaccounts"
@@ -111,6 +111,7 @@ class Authorizer:
         self._roles: dict[Key, list[KubeObject]] = defaultdict(list)
         self._cluster_roles: list[KubeObject] = []
         self.rules = cache(self._rules)
+        self.indexed_rules = cache(lambda role: RuleSet(self.rules(role)))
         for obj in (*objects, *(() if live else built_in_objects())):
             if is_binding(obj.key):
                 self.grants += grants_in(obj)
@@ -118,6 +119,7 @@ class Authorizer:
                 self._roles[obj.key].append(obj)
                 if obj.key.kind == "ClusterRole":
                     self._cluster_roles.append(obj)
+        self._labels = LabelIndex(text_map(role.labels) for role in self._cluster_roles)
         for grant in self.grants:
             self._by_subject[grant.subject].append(grant)
             self._by_account_namespace[grant.subject.namespace].append(grant)
@@ -139,8 +141,8 @@ class Authorizer:
         seen = set(map(id, sources))
         for source in sources:
             for selector in aggregation_selectors(source):
-                for part in self._cluster_roles:
-                    if id(part) not in seen and selects(selector, text_map(part.labels)):
+                for part in (self._cluster_roles[at] for at in self._labels.selected(selector)):
+                    if id(part) not in seen:
                         seen.add(id(part))
                         sources.append(part)
         # A live aggregated role repeats its parts' rules, and a chain should name the part.
@@ -158,7 +160,6 @@ class Authorizer:
         scopes = ("",) if request.url else ("", request.namespace)
         for subject in subjects:
             for grant in self.grants_to(subject):
-                rules = self.rules(grant.role) if grant.namespace in scopes else ()
-                if any(rule.allows(request) for rule in rules):
+                if grant.namespace in scopes and self.indexed_rules(grant.role).allows(request):
                     return True
         return False

@@ -38,6 +38,7 @@ class Connections:
             for namespace in traffic.tenant_namespaces(targets):
                 self._aimed_at[namespace].append(targets)
         self._admitted = cache(self._admitted_senders)
+        self._by_ports = cache(self._index_ports)
         self._used: set[SpecPath] = set()
 
     def prove(self) -> None:
@@ -61,6 +62,9 @@ class Connections:
         """Returns the tenants that own a namespace which the selector matches."""
         return tuple({self._tenancy.owner[name] for name in self._traffic.tenant_namespaces(peers)})
 
+    def _index_ports(self, targets: Selector, namespace: str) -> network.PortIndex:
+        return network.PortIndex(opening.ports for opening in self._senders[targets][namespace])
+
     def _admitted_senders(
         self, targets: Selector, peers: Selector, ports: tuple[Ports, ...], in_doubt: bool
     ) -> Sources:
@@ -73,7 +77,12 @@ class Connections:
         senders, admitted = self._senders[targets], self._traffic.tenant_namespaces(peers)
         found: Sources = {}
         for namespace in senders if len(senders) < len(admitted) else sorted(admitted):
-            for sent in senders.get(namespace, ()) if namespace in admitted else ():
+            openings = senders.get(namespace, []) if namespace in admitted else []
+            if len(openings) > _FEW:
+                openings = [
+                    openings[at] for at in self._by_ports(targets, namespace).sharing(ports)
+                ]
+            for sent in openings:
                 if sent.in_doubt and not in_doubt:
                     continue
                 if common := network.common_ports(sent.ports, ports):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from tenantry.checks.isolation import network
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.checks.isolation.network import Traffic
-from tenantry.checks.isolation.own_policies import one_sided, overruled, reopened
+from tenantry.checks.isolation.own_policies import OtherEnds, overruled, reopened
 from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.errors import Problem, SpecPath
 from tenantry.objects.closed_pods import closed_pods
@@ -33,7 +33,7 @@ def judge_manifests(rendering: Rendering, tenancy: Tenancy, ledger: Ledger) -> N
     """
     known = _kinds_with_crds(rendering)
     traffic = Traffic(rendering.objects, rendering.spec)
-    closed = closed_pods(rendering.objects)
+    closed, other_ends = closed_pods(rendering.objects), OtherEnds(traffic, tenancy)
     for obj in rendering.objects:
         if obj.addon and _is_network_plugin_policy(obj):
             message = f"the proof cannot read {obj.key}, and assumes that it connects no tenants"
@@ -48,7 +48,7 @@ def judge_manifests(rendering: Rendering, tenancy: Tenancy, ledger: Ledger) -> N
         opened = list(_undone_default_deny(obj, tenant, tenancy, traffic))
         if obj.key[:2] == network.POLICY and not opened:
             _judge_effect(obj, written, traffic, tenancy, ledger)
-            for problem in reopened(obj, closed):
+            for problem in (*other_ends.one_sided(obj), *reopened(obj, closed)):
                 ledger.warn(problem)
         sent = network.peers_in(obj, "egress") if opened else ()
         catch_alls = {path for path, peer, _ in sent if network.means_internet(peer)}
@@ -87,8 +87,6 @@ def _judge_effect(
             ledger.warn(
                 Problem(f"{message}: {cause.message}; to block it, {remedy}", policy.origin)
             )
-    for problem in one_sided(policy, traffic, tenancy):
-        ledger.warn(problem)
 
 
 def _kinds_with_crds(rendering: Rendering) -> set[tuple[str, str]]:
@@ -127,7 +125,8 @@ def _undone_default_deny(
 
 def _stays_within_tenant(peers: Selector, tenant: str, tenancy: Tenancy) -> bool:
     """Says whether a selector matches only the tenant's namespaces, by a label none can forge."""
-    by_name = label_in(NAMESPACE_NAME, *tenancy.spec.tenants[tenant].namespace_names(tenant))
+    own = (name for name in network.names_in(peers) if tenancy.owner.get(name) == tenant)
+    by_name = label_in(NAMESPACE_NAME, *own)
     return includes(label_in(TENANT, tenant), peers) or includes(by_name, peers)
 
 

@@ -5,29 +5,43 @@ namespaces and ports count: a tenant labels its own pods, so a pod selector keep
 The exception is the label of cert-manager's solver, which admission keeps off a tenant's pods.
 """
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tenantry.checks.isolation.addresses import PodAddresses
 from tenantry.errors import SpecPath
+from tenantry.lookups import built_once
 from tenantry.objects.closed_pods import with_closed_pods
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, path_in, text, text_map, texts
 from tenantry.objects.model import EDITABLE, MANAGED_BY, MANAGER, TENANT, Body, KubeObject
 from tenantry.objects.network import NAMESPACE_NAME, SOLVER_PODS
-from tenantry.objects.selectors import Selector, includes, label_in, parse_selector, selects
+from tenantry.objects.selectors import (
+    LabelIndex,
+    Selector,
+    includes,
+    label_in,
+    parse_selector,
+    selects,
+)
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.internet import is_catch_all, is_internet
-from tenantry.spec.ranges import addresses, subtract
+from tenantry.spec.ranges import SpanIndex, addresses, span_of, subtract
 
 POLICY = ("networking.k8s.io", "NetworkPolicy")
 DIRECTIONS = ("ingress", "egress")
 USE_INTERNET = "for every public address, write `internet: true` in an entry of network.egress"
 
 _LAST_PORT = 65535
+_FEW = 8
+
+_Mark = tuple[object, ...]
+"""A label that a selector demands, or the range of an ipBlock. Rules are looked up by these."""
 
 
 class Ports(NamedTuple):
@@ -75,48 +89,128 @@ def common_ports(one: Sequence[Ports], other: Sequence[Ports]) -> list[Ports]:
     """Returns the ports that are in both lists."""
     common = []
     for a in one:
-        for b in other:
+        near = other if len(other) <= _FEW else [other[at] for at in _indexed(other).meeting(a[:3])]
+        for b in near:
             if a.protocol == b.protocol and max(a.first, b.first) <= min(a.last, b.last):
                 common.append(Ports(a.protocol, max(a.first, b.first), min(a.last, b.last)))
     return common
+
+
+@built_once
+def _indexed(ports: Sequence[Ports]) -> SpanIndex:
+    return SpanIndex(each[:3] for each in ports)
+
+
+class PortIndex:
+    """Many lists of ports, kept so that those which share a port with another are quickly found."""
+
+    def __init__(self, lists: Iterable[Sequence[Ports]]) -> None:
+        # The peers of one rule share its list, which is indexed once for them all.
+        alike: dict[int, tuple[Sequence[Ports], list[int]]] = {}
+        for position, ports in enumerate(lists):
+            alike.setdefault(id(ports), (ports, []))[1].append(position)
+        self._positions = [positions for ports, positions in alike.values() for _ in ports]
+        self._spans = SpanIndex(each[:3] for ports, _ in alike.values() for each in ports)
+
+    def sharing(self, ports: Sequence[Ports]) -> list[int]:
+        """Returns the positions of the lists that have one of these ports, in order."""
+        met = (self._positions[at] for at in self._spans.meeting(*(each[:3] for each in ports)))
+        return sorted(chain.from_iterable({id(each): each for each in met}.values()))
 
 
 class Rules:
     """The rules that some policies of one namespace have for one direction."""
 
     def __init__(self, policies: Iterable[KubeObject], direction: str) -> None:
-        self.peers: list[Body] = []
-        self._rules: dict[str, list[_Rule]] = defaultdict(list)
+        self._rules: list[_Rule] = []
         for policy in policies:
             # A tenant's policy is about its own pods, and none of those is closed.
             pods = with_closed_pods(selected_pods(policy))
-            for _, peer, ports in peers_in(policy, direction):
-                self.peers.append(peer)
-                self._rules[repr(peer)].append(_Rule(policy, pods, peer, ports))
-        self._including: dict[str, list[_Rule]] = {}
+            self._rules += (
+                _Rule(policy, pods, peer, ports) for _, peer, ports in peers_in(policy, direction)
+            )
+        self.peers = [rule.peer for rule in self._rules]
+        # A rule is filed under the rarest of the demands that it makes of whatever it includes.
+        demands = [_demands(rule) for rule in self._rules]
+        counts = Counter(mark for own in demands for marks in own for mark in marks)
+        self._filed: dict[_Mark, list[int]] = defaultdict(list)
+        for position, own in enumerate(demands):
+            for mark in min(own, key=lambda marks: counts[marks[0]], default=[()]):
+                self._filed[mark].append(position)
+        self._range_sizes = {cast(int, mark[2]) for mark in counts if mark[0] == "range"}
+        self._by_ports = cache(
+            lambda mark: PortIndex(self._rules[at].ports for at in self._filed[mark])
+        )
+        self._answers: dict[object, KubeObject | None] = {}
+
+    @cached_property
+    def named_namespaces(self) -> set[str]:
+        """The namespaces that the peers tell from all others by their names."""
+        own = (namespaces_of(rule.peer, rule.policy.key.namespace) for rule in self._rules)
+        return {name for selector in own for name in names_in(selector)}
 
     def allowing(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> KubeObject | None:
         """Returns a policy that allows these pods this peer, if the rules allow all of `ports`."""
-        opened: list[Ports] = []
-        for rule in self._rules_for(peer):
-            if includes(rule.pods, pods):
-                opened += rule.ports
-                if all(includes_ports(opened, each) for each in ports):
-                    return rule.policy
-        return None
-
-    def _rules_for(self, peer: Body) -> Iterator[_Rule]:
-        """Yields the rules whose peers include this one, and searches for them at most once."""
-        key = repr(peer)
-        # Equal peers come first, so that a long list that is repeated takes no search.
-        yield from self._rules.get(key, ())
-        if key not in self._including:
-            self._including[key] = [
+        key = pods, repr(peer), tuple(ports)
+        if key not in self._answers:
+            rules = [
                 rule
-                for rule in chain.from_iterable(self._rules.values())
-                if includes_peer(rule.peer, peer, rule.policy.key.namespace)
+                for rule in self._candidates(pods, peer, ports)
+                if includes(rule.pods, pods)
+                and includes_peer(rule.peer, peer, rule.policy.key.namespace)
             ]
-        yield from self._including[key]
+            rules.sort(key=lambda rule: rule.peer != peer)
+
+            def suffice(last: int) -> bool:
+                return includes_ports([p for rule in rules[: last + 1] for p in rule.ports], *ports)
+
+            last = bisect_left(range(len(rules)), True, key=suffice)
+            self._answers[key] = rules[last].policy if last < len(rules) else None
+        return self._answers[key]
+
+    def _candidates(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> list[_Rule]:
+        """Returns, in order, the rules that may allow these pods this peer on one of the ports."""
+        if not self._rules:
+            return []
+        marks = [(), *chain.from_iterable(_label_demands(pods, peer, self._rules[0].policy))]
+        with suppress(ValueError):
+            for family, first, _ in addresses(*ip_block(peer))[:1] if "ipBlock" in peer else ():
+                marks += [
+                    ("range", family, size, first - first % size) for size in self._range_sizes
+                ]
+        found: set[int] = set()
+        for mark in marks:
+            filed = self._filed.get(mark, [])
+            is_long = len(filed) > _FEW
+            found.update(
+                [filed[at] for at in self._by_ports(mark).sharing(ports)] if is_long else filed
+            )
+        return [self._rules[position] for position in sorted(found)]
+
+
+def _demands(rule: _Rule) -> list[list[_Mark]]:
+    """Returns lists of marks. Whatever the rule includes has one mark of each list."""
+    demands = _label_demands(rule.pods, rule.peer, rule.policy)
+    if "ipBlock" in rule.peer:
+        with suppress(ValueError):
+            family, first, last = span_of(ip_block(rule.peer)[0])
+            demands.append([("range", family, last - first + 1, first)])
+    return demands
+
+
+def _label_demands(pods: Selector, peer: Body, policy: KubeObject) -> list[list[_Mark]]:
+    """Returns the labels of which a rule's own pods, and its peer, must each have one."""
+    selectors = {
+        "pods": pods,
+        "namespaces": namespaces_of(peer, policy.key.namespace),
+        "peers": parse_selector(peer.get("podSelector")),
+    }
+    return [
+        [(whose, key, value) for value in values]
+        for whose, selector in selectors.items()
+        for key, operator, values in selector
+        if operator == "In" and values
+    ]
 
 
 class Traffic:
@@ -135,10 +229,7 @@ class Traffic:
                 self._policies[obj.key.namespace].append(obj)
             elif obj.key[:2] == ("", "Namespace"):
                 self._labels[obj.key.name] = text_map(obj.labels) | {NAMESPACE_NAME: obj.key.name}
-        self._labelled: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for namespace in self._of_tenants:
-            for label in self._labels[namespace].items():
-                self._labelled[label].append(namespace)
+        self._labelled = LabelIndex(self._labels[namespace] for namespace in self._of_tenants)
         self.tenant_namespaces = cache(self._tenant_namespaces)
         self.openings = cache(self._openings)
         self.built_in = cache(self._built_in)
@@ -187,13 +278,7 @@ class Traffic:
 
     def _tenant_namespaces(self, peers: Selector) -> frozenset[str]:
         """Returns the tenants' namespaces that a selector matches."""
-        candidates = self._of_tenants
-        for key, operator, values in peers:
-            if operator == "In":
-                lists = [self._labelled.get((key, value), ()) for value in values]
-                if sum(map(len, lists)) < len(candidates):
-                    candidates = [namespace for names in lists for namespace in names]
-        return frozenset(name for name in candidates if selects(peers, self._labels[name]))
+        return frozenset(self._of_tenants[at] for at in self._labelled.selected(peers))
 
     def _openings(self, namespace: str, direction: str) -> list[Opening]:
         """Returns the traffic that a namespace's policies allow in one direction, peer by peer.
@@ -259,6 +344,11 @@ def namespaces_of(peer: Body, own: str) -> Selector:
     return parse_selector(peer.get("namespaceSelector"))
 
 
+def names_in(namespaces: Selector) -> list[str]:
+    """Returns the names that a selector of namespaces has, whether to match or to leave out."""
+    return [name for each in namespaces if each.key == NAMESPACE_NAME for name in each.values]
+
+
 def includes_peer(outer: Body, inner: Body, own: str) -> bool:
     """Says whether one peer matches all that another does, for a policy in the namespace `own`."""
     if not outer or outer == inner:
@@ -267,16 +357,22 @@ def includes_peer(outer: Body, inner: Body, own: str) -> bool:
         return False
     if "ipBlock" in outer:
         try:
-            return not subtract(addresses(*ip_block(inner)), addresses(*ip_block(outer)))
+            return not _addresses_of(outer).taken_from(addresses(*ip_block(inner)))
         except ValueError:
             return False
     pods = (parse_selector(peer.get("podSelector")) for peer in (outer, inner))
     return includes(namespaces_of(outer, own), namespaces_of(inner, own)) and includes(*pods)
 
 
-def includes_ports(outer: Sequence[Ports], inner: Ports) -> bool:
+@built_once
+def _addresses_of(peer: Body) -> SpanIndex:
+    return SpanIndex(addresses(*ip_block(peer)))
+
+
+def includes_ports(outer: Sequence[Ports], *inner: Ports) -> bool:
     """Says whether `outer` is sure to hold all of `inner`, whatever numbers named ports have."""
-    return inner in outer or not subtract([inner[:3]], [p[:3] for p in outer if not p.name])
+    others = [each[:3] for each in set(inner).difference(outer)]
+    return not (others and subtract(others, [p[:3] for p in outer if not p.name]))
 
 
 def _parse_ports(entry: Body) -> Ports:

@@ -32,12 +32,15 @@ def judge_owner_rights(
 
     def owners_may(namespace: str, request: Request) -> bool:
         names = ("admin", tenancy.settings[namespace].owners.role or "admin")
-        return any(rule.allows(request) for name in names for rule in roles.rules(role_key(name)))
+        return any(roles.indexed_rules(role_key(name)).allows(request) for name in names)
 
-    running = {(obj.home, obj.operator) for obj in objects if obj.operator}
+    running: dict[str, set[str]] = {}
+    for obj in objects:
+        if obj.operator:
+            running.setdefault(obj.home, set()).add(obj.operator)
     for obj in objects:
         if obj.within_owners:
-            here = [operator for home, operator in running if home == obj.key.namespace]
+            here = sorted(running.get(obj.key.namespace, ()))
             _judge_chosen_role(obj, here, roles, tenancy, ledger)
         if not (obj.tenant and is_manifest(obj)) or is_custom(obj.key):
             continue
@@ -81,7 +84,7 @@ def _judge_chosen_role(
         return  # The walk over each tenant's grants reports an escape.
     owners = tenancy.settings[namespace].owners.role or "admin"
     names = ["edit", owners, *(member_role(key, "owners") for key in operators)]
-    held = [rule for name in names for rule in roles.rules(role_key(name))]
+    held = [roles.indexed_rules(role_key(name)) for name in names]
     for rule in roles.in_namespace(role):
         for request in rule.requests():
             if not any(each.allows(request) for each in held):
@@ -108,8 +111,8 @@ def judge_for_unused_operators(rendering: Rendering, ledger: Ledger) -> None:
     manifests = [obj for obj in rendering.objects if obj.tenant and is_manifest(obj)]
     by_origin = {obj.origin: obj for obj in manifests}
     used = {copy.operator.operator for copy in rendering.copies}
-    for name, operator in rendering.catalog.operators.items():
-        for link in operator.clashes(manifests) if manifests and name not in used else ():
+    for name, operator in rendering.catalog.operators.items() if manifests else ():
+        for link in operator.clashes(manifests) if name not in used else ():
             origins = (link.path[:end] for end in range(len(link.path) + 1))
             if obj := next(filter(None, map(by_origin.get, origins)), None):
                 tenant = obj.tenant or ""

@@ -21,7 +21,10 @@ class RolePowers(Authorizer):
     def __init__(self, objects: Sequence[KubeObject], spec: ClusterSpec, live: bool) -> None:
         super().__init__(objects, live)
         self._cluster_scoped = powers.CLUSTER_RESOURCES.union(_custom_cluster_scoped(objects, spec))
+        self._inert = self._cluster_scoped - {("", "namespaces"), (RBAC, "clusterroles")}
         self.matching = cache(self._matching)
+        self._relabelling = cache(self._first_relabelling)
+        self._escape_anywhere = cache(self._find_escape_anywhere)
         self.in_namespace = cache(self._in_namespace)
         self.cluster_wide = cache(self._cluster_wide)
 
@@ -32,7 +35,7 @@ class RolePowers(Authorizer):
     def _in_namespace(self, role: Key) -> Sequence[Rule]:
         """Returns the rules of a role that work through a RoleBinding, those that write first."""
         # A Namespace counts as inside itself.
-        inert = self._cluster_scoped - {("", "namespaces"), (RBAC, "clusterroles")}
+        inert = self._inert
         rules = powers.without_constraints(self.rules(role))
         return sorted((r for r in rules if powers.resources_of(r) - inert), key=powers.only_reads)
 
@@ -67,9 +70,21 @@ class RolePowers(Authorizer):
 
         It returns the kind of finding and the rule with its effect, or None.
         """
-        for power in self.matching(role, powers.RELABEL):
-            if power.rule.has_name(namespace):
-                return "namespace-write", power
+        first = self._relabelling(role)
+        if found := [first[name] for name in (None, namespace) if name in first]:
+            return "namespace-write", self.matching(role, powers.RELABEL)[min(found)]
+        return self._escape_anywhere(role)
+
+    def _first_relabelling(self, role: Key) -> dict[str | None, int]:
+        """Returns which of a role's ways to relabel is the first for each name, and for None."""
+        first: dict[str | None, int] = {}
+        for position, power in enumerate(self.matching(role, powers.RELABEL)):
+            for name in power.rule.names or (None,):
+                first.setdefault(name, position)
+        return first
+
+    def _find_escape_anywhere(self, role: Key) -> tuple[str, Power] | None:
+        """Finds a way out that a role gives in whatever namespace it is bound."""
         for power in self.matching(role, powers.ESCALATE):
             return "escalation", power
         for power in self.matching(role, powers.BIND):

@@ -1,5 +1,7 @@
 """The proof for External Secrets' cluster-wide kinds, which serve secrets to many namespaces."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +10,12 @@ import re2
 from tenantry.checks.isolation.ledger import Ledger
 from tenantry.checks.isolation.tenancy import Declaration, Tenancy
 from tenantry.errors import Problem
+from tenantry.lookups import built_once
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, path_in, text, text_map, texts
 from tenantry.objects.model import KubeObject
 from tenantry.objects.network import NAMESPACE_NAME
-from tenantry.objects.selectors import parse_selector, selects
+from tenantry.objects.selectors import LabelIndex, parse_selector
 from tenantry.text import some
 
 _GROUPS = ("external-secrets.io", "generators.external-secrets.io")
@@ -20,6 +23,7 @@ _SOURCES = ("ClusterSecretStore", "ClusterGenerator")
 # Each kind that makes objects in other namespaces, with the field that holds their spec.
 _COPIERS = {"ClusterExternalSecret": "externalSecretSpec", "ClusterPushSecret": "pushSecretSpec"}
 # These make up a new value each time, with no credential.
+_LITERAL_START = re.compile(r"\^([-a-z0-9]+)(?![?*{(])")
 _HARMLESS_GENERATORS = ("Password", "SSHKey", "UUID")
 
 _Labels = Mapping[str, Mapping[str, str]]
@@ -96,15 +100,32 @@ def _matched(holder: Any, labels: _Labels) -> Iterator[str]:
     yield from (name for name in texts(holder, "namespaces") if name in labels)
     selectors = [dig(holder, "namespaceSelector"), *maps(holder, "namespaceSelectors")]
     for selector in (parse_selector(each) for each in selectors if each is not None):
-        yield from (name for name in labels if selects(selector, labels[name]))
+        names, index = _indexed(labels)
+        yield from (names[position] for position in index.selected(selector))
     options = re2.Options()
     options.log_errors = False
     for pattern in texts(holder, "namespaceRegexes"):
         try:
-            yield from filter(re2.compile(pattern, options).search, labels)
+            compiled = re2.compile(pattern, options)
+            yield from filter(compiled.search, _within_reach(pattern, _indexed(labels)[0]))
         except re2.error:
             # Go may read a pattern that RE2 does not, so it may match anything.
             yield from labels
+
+
+@built_once
+def _indexed(labels: _Labels) -> tuple[list[str], LabelIndex]:
+    """Returns the namespaces' names in order, and the index of their labels."""
+    names = sorted(labels)
+    return names, LabelIndex(labels[name] for name in names)
+
+
+def _within_reach(pattern: str, names: list[str]) -> list[str]:
+    """Returns those of the ordered names that start as a pattern demands, if it plainly does."""
+    start = _LITERAL_START.match(pattern)
+    if not start or "|" in pattern:
+        return names
+    return names[bisect_left(names, start[1]) : bisect_left(names, f"{start[1]}~")]
 
 
 def _sources_in(data: Any) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from tenantry.checks.isolation.reach import guest_yaml
 from tenantry.checks.isolation.tenancy import Membership, Tenancy, subjects_with_paths
 from tenantry.errors import Problem
 from tenantry.fleet.nodes import Node
+from tenantry.lookups import built_once
 from tenantry.objects.namespace import BUILT_IN_ROLES
 
 _FOR_MANY = "tenantDefaults or a tier"
@@ -73,8 +74,13 @@ def _own_places(
         if member.tenant not in own_files:
             return stands_out
         node, is_written = own_files[member.tenant].nearest(member.path[2:-1])
-        if is_written and any(item.value in (name, subject.name) for item in node.items):
+        if is_written and not _names_in(node).isdisjoint((name, subject.name)):
             return True
         return stands_out and node.templated and (is_written or not node.entries)
 
     return [(namespace, member) for namespace, member in places if is_own(member)]
+
+
+@built_once
+def _names_in(listed: Node) -> set[str]:
+    return {item.value for item in listed.items if isinstance(item.value, str)}

@@ -89,6 +89,11 @@ class Tenancy:
         return subject in CATCH_ALL or subject.namespace in self.owner
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        """The order of all tenants' namespaces."""
+        return {namespace: position for position, namespace in enumerate(self.owner)}
+
+    @cached_property
     def people(self) -> dict[Subject, Membership]:
         """Each tenant member, with the one membership under which the proof judges its grants.
 

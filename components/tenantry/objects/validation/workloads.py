@@ -11,7 +11,7 @@ from tenantry.objects.validation.common import check_not_negative, checked, fiel
 from tenantry.objects.validation.pods import CONTAINER_LISTS
 from tenantry.spec.base import under
 from tenantry.spec.conformance import Rule
-from tenantry.text import did_you_mean
+from tenantry.text import Choices
 
 _POD = ("template", "spec")
 
@@ -19,11 +19,12 @@ _POD = ("template", "spec")
 def _mounts(pod: Body, claims: Collection[str] = ()) -> Iterator[Problem]:
     """Finds the mounts that name neither a volume of the pod nor one of the `claims`."""
     volumes = {*claims, *(volume["name"] for volume in pod.get("volumes", ()))}
+    choices = Choices(volumes)
     for field in CONTAINER_LISTS:
         for index, container in enumerate(pod.get(field, ())):
             for number, mount in enumerate(container.get("volumeMounts", ())):
                 if (name := mount["name"]) not in volumes:
-                    message = f'the pod has no volume "{name}"; {did_you_mean(name, volumes)}'
+                    message = f'the pod has no volume "{name}"; {choices.remedy(name)}'
                     yield Problem(message, (field, index, "volumeMounts", number, "name"))
 
 

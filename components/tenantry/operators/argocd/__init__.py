@@ -198,8 +198,9 @@ class ArgoCdSpec(ArgoCdSettings):
     def _local_namespaces(self, site: Site) -> list[str]:
         """Returns the namespaces that `inCluster` stands for, and refuses another tenant's."""
         chosen = watched(self.in_cluster or [], site.namespace, site.namespaces)
+        own = set(site.namespaces) if isinstance(self.in_cluster, list) else None
         for name in chosen:
-            if name not in site.namespaces:
+            if own is not None and name not in own:
                 remedy = kit.did_you_mean(name, site.namespaces)
                 message = f'"{name}" is not a namespace of this tenant; {remedy}'
                 raise kit.BadInput([Problem(message, ("inCluster",))])

@@ -132,7 +132,7 @@ def template_problems(
     if cluster.template is None:
         return
     if cluster.template not in templates:
-        remedy = kit.did_you_mean(cluster.template, templates) if templates else "add it there"
+        remedy = kit.choices_in(templates).remedy(cluster.template) if templates else "add it there"
         yield Problem(f"is not among `templates`; {remedy}", (*at, "template"))
         return
     types = templates[cluster.template].machines
@@ -142,7 +142,7 @@ def template_problems(
                 message = "has no effect with a template; set it in one of the template's machines"
                 yield Problem(message, (*at, *path, to_camel(field)))
         if own.machine_type and own.machine_type not in types:
-            remedy = kit.did_you_mean(own.machine_type, types)
+            remedy = kit.choices_in(types).remedy(own.machine_type)
             yield Problem(
                 f"is not among the template's machines; {remedy}", (*at, *path, "machineType")
             )

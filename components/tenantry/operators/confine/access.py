@@ -1,13 +1,14 @@
 """Turns an operator's cluster-wide roles and bindings into rights in one namespace."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tenantry import kit
 from tenantry.kit import NAMESPACE, RBAC, Body, compact, dig, is_custom, key_of, plural, rbac
 from tenantry.operators.confine.named_roles import roles_bound_by_name
 from tenantry.operators.confine.notes import Notes
-from tenantry.operators.confine.rules import Rights, allows, describe_rule
+from tenantry.operators.confine.rules import Allowed, Rights, allows, describe_rule
 from tenantry.operators.confine.text import portable
 
 _SETTINGS = rbac.rule("", "configmaps secrets", rbac.WRITE)
@@ -40,10 +41,11 @@ class ConfinedAccess:
         self._plurals = {crd[:2]: crd.plural for crd in crds}
         self._rights = Rights(crds)
         self._homes = homes
+        self._watch_ranks = cache(self._watch_rank_of)
         self._notes = notes
         self._named: dict[str, str] = {}
         self._roles: dict[tuple[str, str], BoundRole] = {}
-        self._rules_of_account: dict[str, list[Body]] = {}
+        self._roles_of_account: dict[str, dict[str, BoundRole]] = {}
 
     def cluster_roles(self, bodies: Sequence[Body]) -> list[Body]:
         """Returns the manifest's ClusterRoles, cut down to what a tenant may hold.
@@ -59,9 +61,10 @@ class ConfinedAccess:
             everything = rbac.cluster_role("cluster-admin", [rbac.rule("*", "*", "*")])
             roles.setdefault("cluster-admin", everything.body)
         self._named = roles_bound_by_name(bodies, self._rights, {g for g, _ in self._plurals})
-        result = []
+        result, others = [], list(roles.values())
+        labels = kit.LabelIndex(role["metadata"].get("labels", {}) for role in others)
         for name, upstream in roles.items():
-            role = self._cluster_role(dict(upstream), roles.values())
+            role = self._cluster_role(dict(upstream), others, labels)
             if name in bound or name not in self._named:
                 metadata = role["metadata"] | {"name": self._shared_name(name)}
                 result.append(role | {"metadata": metadata})
@@ -107,11 +110,11 @@ class ConfinedAccess:
                 body, f"left out: the {kind} {name} is not the operator's own", body
             )
             return None
-        if others := [subject for subject in body["subjects"] if subject not in ours]:
+        if others := [each for each in body["subjects"] if not self._is_operator_account(each)]:
             names = ", ".join(f"{subject['kind']} {subject['name']}" for subject in others)
             self._notes.add(body, f"{names} removed: not the operator's account", others)
         for subject in ours:
-            self._rules_of_account.setdefault(subject["name"], []).extend(role.kept)
+            self._roles_of_account.setdefault(subject["name"], {})[role.name] = role
         self.bound.append(role._replace(is_cluster_wide=body["kind"] == "ClusterRoleBinding"))
 
         binding = {**body, "kind": "RoleBinding", "roleRef": reference, "subjects": ours}
@@ -131,13 +134,21 @@ class ConfinedAccess:
         if not is_custom(key) and key.kind not in ("ConfigMap", "Secret"):
             return False
         resource = self._plurals.get(key[:2]) or plural(key.kind)
-        held = [rule for rules in self._rules_of_account.values() for rule in rules]
-        return allows(held, "update patch", key.group, resource, key.name)
+        return self._held.includes("update patch", key.group, resource, key.name)
+
+    @cached_property
+    def _held(self) -> Allowed:
+        """What all of the operator's accounts may do. Ask only once every binding is confined."""
+        roles = {role.name: role for role in self.bound}
+        return Allowed(rule for role in roles.values() for rule in role.kept)
 
     def watch_rank(self, pod: Body) -> int:
         """Ranks a pod by what it may watch: 2 for custom resources, 1 for others, 0 for none."""
-        groups = set()
-        for rule in self._rules_of_account.get(pod.get("serviceAccountName", "default"), ()):
+        return self._watch_ranks(pod.get("serviceAccountName", "default"))
+
+    def _watch_rank_of(self, account: str) -> int:
+        groups, roles = set(), self._roles_of_account.get(account, {}).values()
+        for rule in (rule for role in roles for rule in role.kept):
             if {"watch", "list", "*"} & set(rule["verbs"]):
                 groups.update(rule.get("apiGroups", ()))
         return bool(groups) + bool(groups - kit.BUILT_IN_GROUPS)
@@ -152,20 +163,20 @@ class ConfinedAccess:
         if allows([rule], "get", "", "namespaces") and any(n in self._homes for n in names):
             split.append(rbac.rule("", "namespaces", "get"))
             names = [name for name in names if name not in self._homes]
-        elif allows([rule], "bind", RBAC, "clusterroles"):
-            known = [*self._named, *_TENANT_ROLES]
-            if bindable := [name for name in names or self._named if name in known]:
-                split.append(rbac.rule(RBAC, "clusterroles", "bind", bindable))
-                names = [name for name in names if name not in bindable]
+        elif allows([rule], "bind", RBAC, "clusterroles") and (
+            bindable := [name for name in names or self._named if self._is_bindable(name)]
+        ):
+            split.append(rbac.rule(RBAC, "clusterroles", "bind", bindable))
+            names = [name for name in names if not self._is_bindable(name)]
         is_single = len(rule["verbs"]) == len(rule.get("resources", ())) == 1
         if split and is_single and rule.get("resourceNames"):
             return split, rule | {"resourceNames": names} if names else None
         return split, rule
 
-    def _cluster_role(self, role: Body, others: Collection[Body]) -> Body:
+    def _cluster_role(self, role: Body, others: Sequence[Body], labels_of: kit.LabelIndex) -> Body:
         """Confines a ClusterRole, and takes it out of any aggregation."""
         if aggregation := role.pop("aggregationRule", None):
-            role["rules"] = list(_aggregated_rules(aggregation, others))
+            role["rules"] = list(_aggregated_rules(aggregation, others, labels_of))
             reason = "aggregation replaced by this manifest's matching rules"
             self._notes.add(role, reason, aggregation)
         self.confine_rules(role)
@@ -181,15 +192,18 @@ class ConfinedAccess:
     def _shared_name(self, name: str) -> str:
         return f"tenantry:{self._name}:{name}"
 
+    def _is_bindable(self, role: str) -> bool:
+        return role in self._named or role in _TENANT_ROLES
+
     def _is_operator_account(self, subject: Body) -> bool:
         """Whether a binding's subject is a ServiceAccount in one of upstream's own namespaces."""
         return subject["kind"] == "ServiceAccount" and subject.get("namespace", "") in self._homes
 
 
-def _aggregated_rules(aggregation: Body, roles: Collection[Body]) -> Iterator[Body]:
+def _aggregated_rules(
+    aggregation: Body, roles: Sequence[Body], labels: kit.LabelIndex
+) -> Iterator[Body]:
     """Yields the rules of the roles that an `aggregationRule` selects."""
     wanted = [kit.parse_selector(each) for each in aggregation.get("clusterRoleSelectors", ())]
-    for role in roles:
-        labels = role["metadata"].get("labels", {})
-        if any(kit.selects(selector, labels) for selector in wanted):
-            yield from role.get("rules", ())
+    for position in sorted({at for selector in wanted for at in labels.selected(selector)}):
+        yield from roles[position].get("rules", ())

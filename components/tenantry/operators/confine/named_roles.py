@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from tenantry import kit
 from tenantry.kit import RBAC, Body, key_of
 from tenantry.operators.bodies import kind_and_name, texts_of
-from tenantry.operators.confine.rules import Rights, allows
+from tenantry.operators.confine.rules import Allowed, Rights, allows
 
 _RESERVED = re.compile(r"admin|edit|view|cluster-admin|(system:|tenantry[-:]).*")
 _SETTINGS = {"args", "command", "env", "data"}
@@ -23,16 +23,20 @@ def roles_bound_by_name(
     # The operator's own role often shares its name with its ConfigMap, lease or Service.
     others = {key_of(body).name for body in bodies if key_of(body).group != RBAC}
     mentions = dict(_words_in_settings(bodies))
+    by_name, creates_bindings = (
+        Allowed(r for r in held if r.get("resourceNames")),
+        _creates_bindings(held),
+    )
     found = {}
     for name, role in roles.items():
         is_bound = ("ClusterRole", name) in bound
         if _RESERVED.fullmatch(name):
             continue
-        if allows([r for r in held if r.get("resourceNames")], "bind", RBAC, "clusterroles", name):
+        if by_name.includes("bind", RBAC, "clusterroles", name):
             found[name] = "the operator may bind it"
         elif name in mentions and not (is_bound and name in others):
             found[name] = f"{mentions[name]} names it"
-        elif _creates_bindings(held) and _may_be_for_pods(role, is_bound, rights, own_groups):
+        elif creates_bindings and _may_be_for_pods(role, is_bound, rights, own_groups):
             found[name] = "the operator creates RoleBindings, and its code may name it"
     return found
 

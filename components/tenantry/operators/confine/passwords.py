@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tenantry import kit
 from tenantry.kit import Body, dig, key_of
+from tenantry.operators.bodies import texts_of
 
 
 def move_passwords(bodies: Sequence[Body], secret: str) -> list[tuple[Body, str]]:
@@ -23,12 +24,16 @@ def move_passwords(bodies: Sequence[Body], secret: str) -> list[tuple[Body, str]
                     del variable["value"]
                     variable["valueFrom"] = _reference(secret, key)
                     moved.append((body, key))
+    readers: dict[str, list[Body]] = {}
+    for _, pod in pods:
+        for name in {text for path, text in texts_of(pod) if "configMap" in str(path[-2:-1])}:
+            readers.setdefault(name, []).append(pod)
     for body in bodies:
         data = body.get("data", {}) if key_of(body)[:2] == ("", "ConfigMap") else {}
         for entry in [entry for entry, value in data.items() if kit.is_password(entry, value)]:
             del data[entry]
             name = key_of(body).name
-            for _, pod in pods:
+            for pod in readers.get(name, ()):
                 _redirect_variables(pod, name, entry, secret)
                 _redirect_volumes(pod, name, entry, secret)
             moved.append((body, _key(name, entry)))

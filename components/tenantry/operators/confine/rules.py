@@ -1,8 +1,8 @@
 """Cuts a role's rules down to what a tenant may hold in its own namespace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from tenantry.kit import CLUSTER_SCOPED, RBAC, Body, Crd, plural, rbac, rules_in
+from tenantry.kit import CLUSTER_SCOPED, RBAC, Body, Crd, Request, RuleSet, plural, rbac, rules_in
 
 CLUSTER_WIDE = "cluster-scoped, so no RoleBinding grants it"
 _BEYOND = "more than a tenant may hold"
@@ -115,8 +115,8 @@ class Rights:
 
     def _expand_wildcard(self, group: str, resource: str) -> Iterator[tuple[str, str]]:
         """Yields each known namespaced group and resource that a wildcard covers."""
-        for known_group, names in self._known.items():
-            for name in names if group in ("*", known_group) else ():
+        for known_group in self._known if group == "*" else [group]:
+            for name in self._known.get(known_group, ()):
                 if resource in ("*", name, f"*/{name.partition('/')[2]}"):
                     yield known_group, name
 
@@ -142,18 +142,30 @@ class Rights:
         return tuple(verb for verb in most.split() if verb in verbs or "*" in verbs), reason
 
 
-def allows(rules: Sequence[Body], verbs: str, group: str, resources: str, name: str = "") -> bool:
-    """Whether the rules allow any of the verbs on any of the resources, each separated by spaces.
+class Allowed:
+    """What some rules allow, for any number of questions."""
 
-    Without a `name`, a rule for only some objects counts too.
-    """
-    return any(
-        rule.has_verb(verb) and rule.has_resource(group, resource)
-        for rule in rules_in(rbac.cluster_role("any", rules))
-        if not name or rule.has_name(name)
-        for verb in verbs.split()
-        for resource in resources.split()
-    )
+    def __init__(self, rules: Iterable[Body]) -> None:
+        own = list(rules_in(rbac.cluster_role("any", rules)))
+        self._by_name = RuleSet(own)
+        self._for_any_name = RuleSet(rule._replace(names=()) for rule in own)
+
+    def includes(self, verbs: str, group: str, resources: str, name: str = "") -> bool:
+        """Whether any of the verbs is allowed on any of the resources, each separated by spaces.
+
+        Without a `name`, a rule for only some objects counts too.
+        """
+        index = self._by_name if name else self._for_any_name
+        return any(
+            index.allows(Request(verb, group, resource, name=name))
+            for verb in verbs.split()
+            for resource in resources.split()
+        )
+
+
+def allows(rules: Sequence[Body], verbs: str, group: str, resources: str, name: str = "") -> bool:
+    """Asks some rules one question, as `Allowed.includes` does."""
+    return Allowed(rules).includes(verbs, group, resources, name)
 
 
 def describe_rule(rule: Body) -> str:

@@ -17,7 +17,7 @@ def portable(body: Body, homes: Collection[str]) -> tuple[Body, list[str]]:
     """
     names = "|".join(re.escape(name) for name in sorted(homes) if name) or "(?!)"
     address = re.compile(rf"(?<=\.)({names})(?=\.svc\b)")
-    flag = re.compile(rf"(--?[-\w]*namespace[-\w]*=)({names})", re.IGNORECASE)
+    flag = re.compile(rf"(?=[-\w]+namespace)(-[-\w]*=)({names})", re.IGNORECASE)
     mention = re.compile(rf"(?<![-\w/])({names})(?![-\w])")
     doubts: list[str] = []
 

@@ -8,13 +8,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, product
 
 from tenantry import kit
 from tenantry.kit import NAMESPACE, RBAC, Body, dig, key_of, rbac
 from tenantry.operators.bodies import containers_of, kind_and_name
 from tenantry.operators.confine.manifest import Confined
 from tenantry.operators.confine.notes import Reason
-from tenantry.operators.confine.rules import CLUSTER_WIDE, WILDCARD, allows, describe_rule
+from tenantry.operators.confine.rules import CLUSTER_WIDE, WILDCARD, Allowed, allows, describe_rule
 from tenantry.operators.defined import crd_of, declared_reads
 
 _WEBHOOKS = "mutatingwebhookconfigurations validatingwebhookconfigurations"
@@ -28,7 +29,7 @@ _TELL_IT = (
 _NO_LOSS = re.compile(
     r"selfsubject\w+|podsecuritypolicies|/(healthz|livez|readyz|version|apis?|openapi)(/.*)?"
 )
-_WATCH_SETTING = r"[-\w]*watch[-\w]*namespaces?|--?namespaces?"
+_WATCH_SETTING = r"[-\w]{0,100}watch[-\w]{0,100}namespaces?|--?namespaces?"
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,18 @@ def verdict_on(
 
 def wanted_reads(confined: Confined) -> list[str]:
     """Lists the resources that upstream reads cluster-wide and that `clusterReads` may grant."""
-    lost = [part for _, _, part in _lost_rules(confined)]
+    lost = Allowed(part for _, _, part in _lost_rules(confined))
     harmless = kit.harmless_reads([crd_of(body) for body in confined.crds])
     return [
         name
         for name, rule in harmless.items()
-        if allows(lost, rbac.READ, rule["apiGroups"][0], rule["resources"][0])
+        if lost.includes(rbac.READ, rule["apiGroups"][0], rule["resources"][0])
     ]
 
 
 def _lost_rules(confined: Confined) -> Iterator[tuple[str, str, Body]]:
     """Yields each removed part of a rule that had an effect upstream, after its role and why."""
-    for role in confined.roles:
+    for role in {(r.name, r.is_cluster_wide): r for r in confined.roles}.values():
         for why, part in role.lost:
             in_a_namespace = allows([part], "bind", RBAC, "clusterroles") or allows(
                 [part], "update patch delete", "", "namespaces"
@@ -94,9 +95,19 @@ class _Evidence:
         self._confined = confined
         self._definition = definition
         self._crds = [crd_of(body) for body in confined.crds]
-        self._granted = declared_reads(definition)
-        self._harmless = list(kit.harmless_reads(self._crds).values())
+        self._own_kinds = {
+            key for c in self._crds for key in product((c.group, "*"), (c.plural, "*"))
+        }
+        self._granted = Allowed(declared_reads(definition))
+        self._harmless = Allowed(kit.harmless_reads(self._crds).values())
         self._lost = list(_lost_rules(confined))
+        self._lost_by_resource: dict[tuple[str, str], list[tuple[int, str, Allowed]]] = defaultdict(
+            list
+        )
+        for position, (role, _, part) in enumerate(self._lost):
+            entry = position, role, Allowed([part])
+            for key in product(part.get("apiGroups", ()), part.get("resources", ())):
+                self._lost_by_resource[key].append(entry)
 
     def blockers(self) -> Iterator[Reason]:
         """Yields each sign that the operator fails at start, or has nothing to do."""
@@ -122,7 +133,7 @@ class _Evidence:
             yield Reason(crd, text, "install it once, as an add-on", "cluster-kinds")
             return
         for own in self._crds:
-            is_granted = allows(self._granted, "watch", own.group, own.plural)
+            is_granted = self._granted.includes("watch", own.group, own.plural)
             if not is_granted and (role := self._refused("watch", own.group, own.plural)):
                 text = (
                     f"it watches its own cluster-scoped {own.name}; a controller waits for its "
@@ -171,6 +182,7 @@ class _Evidence:
 
     def _refused_verbs(self, part: Body) -> Iterator[tuple[str, tuple[str, ...], bool]]:
         """Yields each URL or resource with its refused verbs, and whether those may be granted."""
+        allowed = Allowed([part])
         for url in part.get("nonResourceURLs", ()):
             yield url, tuple(part["verbs"]), False
         for group in part.get("apiGroups", ()):
@@ -180,34 +192,40 @@ class _Evidence:
                 harmless = [
                     verb
                     for verb in reads
-                    if allows([part], verb, group, resource)
-                    and allows(self._harmless, verb, group, resource)
+                    if allowed.includes(verb, group, resource)
+                    and self._harmless.includes(verb, group, resource)
                 ]
                 name = f"{resource}.{group}" if group else resource
-                if not allows(self._granted, "get", group, resource):
+                if not self._granted.includes("get", group, resource):
                     yield name, tuple(harmless), True
                 yield name, tuple(verb for verb in part["verbs"] if verb not in harmless), False
 
     def _refused(self, verbs: str, group: str, resources: str) -> str | None:
         """Names a role that lost one of these rights. A rule for every group shows no need."""
-        for role, _, part in self._lost:
-            if group in part.get("apiGroups", ()) and allows([part], verbs, group, resources):
+        named = (self._lost_by_resource[group, name] for name in (*resources.split(), "*"))
+        for _, role, allowed in sorted(chain.from_iterable(named), key=lambda entry: entry[0]):
+            if allowed.includes(verbs, group, resources):
                 return role
         return None
 
     def _holder(self, verbs: str, group: str, resources: str) -> str | None:
         """Names a role of the operator that still has one of these rights."""
-        roles = self._confined.roles
+        roles = {role.name: role for role in self._confined.roles}.values()
         return next((r.name for r in roles if allows(r.kept, verbs, group, resources)), None)
 
     def _cluster_wide_watcher(self, own: bool) -> str | None:
         """Names a role, bound cluster-wide, that watches the operator's `own` kinds, or any."""
-        for role in self._confined.roles:
-            watches_own = any(allows(role.kept, "watch", c.group, c.plural) for c in self._crds)
-            watches = any({"watch", "*"} & set(rule["verbs"]) for rule in role.kept)
-            if role.is_cluster_wide and (watches_own if own else watches):
+        for role in {r.name: r for r in self._confined.roles if r.is_cluster_wide}.values():
+            watching = [rule for rule in role.kept if {"watch", "*"} & set(rule["verbs"])]
+            if any(map(self._names_own_kind, watching)) if own else watching:
                 return role.name
         return None
+
+    def _names_own_kind(self, rule: Body) -> bool:
+        """Whether a rule names one of the operator's kinds, or has a wildcard that matches one."""
+        return not self._own_kinds.isdisjoint(
+            product(rule.get("apiGroups", ()), rule.get("resources", ()))
+        )
 
     def _watcher_of_custom_kinds(self) -> str | None:
         """Names a role that reconciles a custom kind, going by its right to write the status."""
