@@ -27,8 +27,8 @@ class _Commit(NamedTuple):
 def withdrawn_marks(stacks: Path, cluster: str, keys: Collection[Key]) -> dict[Key, str]:
     """Returns the abbreviated commit that withdrew the mark `delete`, for each key that has one.
 
-    The mark is withdrawn if the object's last committed version says `keep`, or has no mark
-    although an earlier one said `delete`. With no git or no history, nothing is withdrawn.
+    The mark is withdrawn if the object's last committed version says `keep` or `release`, or has no
+    mark although an earlier one said `delete`. With no git or history, nothing is withdrawn.
 
     :param keys: The objects that a deploy would delete, because their deployed mark is `delete`.
     """
@@ -56,7 +56,7 @@ def _withdrawal(key: Key, history: Iterable[_Commit]) -> str | None:
         if commit.marks[key] == "delete":
             return since
         since = commit.name
-        says_keep = says_keep and commit.marks[key] == "keep"
+        says_keep = says_keep and commit.marks[key] in ("keep", "release")
         kept_since = commit.name if says_keep else kept_since
     return kept_since
 

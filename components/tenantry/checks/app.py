@@ -9,6 +9,7 @@ from tenantry.checks.isolation.owner_rights import FOR_THE_FILES
 from tenantry.checks.judge import judge
 from tenantry.errors import Problem
 from tenantry.objects.app import AppNamespace, AppSelection, in_apps_terms, is_of_app
+from tenantry.objects.audit import once_enforced
 from tenantry.objects.kinds import dig, is_custom
 from tenantry.objects.lenient import path_in
 from tenantry.objects.model import KubeObject
@@ -16,6 +17,7 @@ from tenantry.objects.network import NAMESPACE_NAME
 
 # These depend on the namespace's members, roles and policies.
 _NEED_THE_NAMESPACE = ("outsider", "unknown-role", "overruled-policy")
+_NEED_OUR_POLICIES = ("network-policy", "overruled-policy")
 _ASK = "have the platform deploy it among the tenant's manifests"
 
 
@@ -35,12 +37,16 @@ def judge_app(selection: AppSelection, home: AppNamespace) -> Verdict:
         if home.namespace is None and finding.kind in _NEED_THE_NAMESPACE:
             message = f"not proven without the cluster: {finding.summary.message}"
             warnings.append(finding.summary._replace(message=message))
+        elif home.is_audited and finding.kind in _NEED_OUR_POLICIES:
+            warnings.append(once_enforced(finding.summary))
         else:
             findings.append(_with_apps_remedy(finding))
     refused = {finding.summary.path for finding in findings}
     for obj in selection.objects:
         for problem in _beyond_an_owner(obj):
-            if problem.path not in refused:
+            if home.is_audited and obj.key[:2] == network.POLICY:
+                warnings.append(once_enforced(problem))
+            elif problem.path not in refused:
                 findings.append(Finding(problem, kind="borrowed-rights"))
     return Verdict(findings, (), warnings).located(in_apps_terms)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from tenantry.checks.isolation.access import prove_access
+from tenantry.checks.isolation.audits import record_audits
 from tenantry.checks.isolation.authorizer import bound_role, grants_in, is_binding
 from tenantry.checks.isolation.cloud_identities import judge_cloud_identities
 from tenantry.checks.isolation.connections import Connections
@@ -32,6 +33,7 @@ def judge(rendering: Rendering, own_files: Mapping[str, Node] | None = None) -> 
     spec, objects = rendering.spec, rendering.objects
     tenancy = Tenancy(spec, objects)
     ledger = Ledger(tenancy)
+    record_audits(tenancy, ledger)
     prove_access(objects, tenancy, ledger, live=False)
     Connections(Traffic(objects, spec), tenancy, ledger).prove()
     judge_dns(tenancy, ledger)
@@ -55,6 +57,7 @@ def judge_access(objects: Sequence[KubeObject], spec: ClusterSpec, live: bool = 
     """
     tenancy = Tenancy(spec, objects)
     ledger = Ledger(tenancy)
+    record_audits(tenancy, ledger)
     prove_access(objects, tenancy, ledger, live)
     return ledger.verdict()
 
@@ -63,6 +66,7 @@ def judge_network(objects: Sequence[KubeObject], spec: ClusterSpec) -> Verdict:
     """Runs the proof for NetworkPolicies alone, over any policies and Namespaces."""
     tenancy = Tenancy(spec, ())
     ledger = Ledger(tenancy)
+    record_audits(tenancy, ledger)
     Connections(Traffic(objects, spec), tenancy, ledger).prove()
     judge_dns(tenancy, ledger)
     return ledger.verdict()

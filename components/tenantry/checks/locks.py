@@ -14,7 +14,10 @@ from pydantic import TypeAdapter
 
 from tenantry.errors import Problem, SpecPath, overlap
 from tenantry.objects.allowances import service_types
-from tenantry.objects.limits import excesses
+from tenantry.objects.ceilings import audits_asked_for, is_lifted_by_audit
+from tenantry.objects.kinds import dig
+from tenantry.objects.limits import excesses, quotas_in_force
+from tenantry.objects.model import AUDIT
 from tenantry.objects.namespace import BUILT_IN_ROLES, quota_of
 from tenantry.objects.tenant import setting_path
 from tenantry.spec.base import Spec
@@ -54,9 +57,11 @@ def broken_locks(
 
     `others` has the quotas of the tenant's namespaces that are deployed apart from these.
     """
-    for lock in locks_on(locks, name):
+    own = list(locks_on(locks, name))
+    for lock in own:
         yield from _broken(lock, name, tenant, None, is_exact=True)
         yield from _exceeded(lock, name, tenant, others)
+    yield from _lifted_by_audit(own, name, tenant)
 
 
 def broken_by_controller(
@@ -76,10 +81,13 @@ def broken_in_cluster(
 
     Those show only some settings, and do not tell a map's own keys from tenantry's.
     """
-    shown = ("podSecurity", "labels", "annotations", "quota", "limits", "sharing", *BUILT_IN_ROLES)
-    for lock in locks_on(locks, name):
-        yield from _broken(lock, name, tenant, [(key,) for key in shown], is_exact=False)
+    shown = ("podSecurity", "enforcement", "labels", "annotations", "quota", "limits", "sharing")
+    within: list[SpecPath] = [(key,) for key in (*shown, *BUILT_IN_ROLES)]
+    own = list(locks_on(locks, name))
+    for lock in own:
+        yield from _broken(lock, name, tenant, within, is_exact=False)
         yield from _exceeded(lock, name, tenant, others)
+    yield from _lifted_by_audit(own, name, tenant)
 
 
 def counts_namespaces(locks: Iterable[PublishedLock], name: str) -> bool:
@@ -144,6 +152,18 @@ def _broken(
         yield from (Problem(f"{lock}; {_remedy(value)}", (*at, *path)) for path, value in found)
 
 
+def _lifted_by_audit(
+    locks: Collection[PublishedLock], name: str, tenant: TenantSpec
+) -> Iterator[Problem]:
+    """Finds an audit that would lift a locked setting, unless a lock demands that audit."""
+    lifted = next((lock for lock in locks if is_lifted_by_audit(below_tenant(lock.path))), None)
+    parts = [locked_settings(lock) for lock in locks] if lifted else []
+    for path in audits_asked_for(name, tenant, TenantSpec()) if lifted else ():
+        if not any(AUDIT in (p.get("enforcement"), dig(p, *map(str, path))) for p in parts):
+            message = f'{lifted}, and "{AUDIT}" would lift that; use enforce'
+            yield Problem(message, ("tenants", name, *path))
+
+
 def locked_settings(lock: PublishedLock) -> dict[Any, Any]:
     """Returns a lock as part of a tenant's settings. An index of a list is a key like any other."""
     value = lock.value
@@ -203,7 +223,7 @@ def _exceeded(
     A lone namespace cannot state those, so they hold whether or not they are repeated.
     """
     if limits := _tenant_wide(lock):
-        own = {ns: quota_of(tenant.settings_of(ns)) for ns in tenant.namespace_names(name)}
+        own = quotas_in_force({ns: tenant.settings_of(ns) for ns in tenant.namespace_names(name)})
         quotas = {**others, **own}
         for problem in () if has_stand_in(quotas) else excesses(name, limits, quotas):
             yield problem._replace(message=f"{lock}: {problem.message}")

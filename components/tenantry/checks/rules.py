@@ -7,8 +7,8 @@ from tenantry.checks.inheritance import granted, published_ceilings
 from tenantry.checks.locks import Quotas
 from tenantry.errors import Problem
 from tenantry.objects.ceilings import excesses_over
-from tenantry.objects.limits import excesses
-from tenantry.objects.namespace import BUILT_IN_ROLES, quota_of
+from tenantry.objects.limits import excesses, quotas_in_force
+from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.spec.base import field_names
 from tenantry.spec.limits import TENANT_WIDE
 from tenantry.spec.published import PlatformRules
@@ -57,7 +57,7 @@ def _past_ceilings(
     for excess in excesses_over(ceilings, name, tenant, granted(rules, name, tenant)):
         message = f"{excess.fault} {where}; {excess.remedy}"
         yield Problem(message, ("tenants", name, *excess.path))
-    own = {each: quota_of(tenant.settings_of(each)) for each in tenant.namespace_names(name)}
+    own = quotas_in_force({ns: tenant.settings_of(ns) for ns in tenant.namespace_names(name)})
     quotas = {**others, **own}
     for problem in () if has_stand_in(quotas) else excesses(name, ceilings.limits, quotas):
         yield problem._replace(message=f"is past {where}: {problem.message}")

@@ -9,9 +9,8 @@ from tenantry.checks.judge import judge
 from tenantry.checks.locks import broken_by_controller, broken_locks
 from tenantry.errors import Problem
 from tenantry.objects.cluster import Rendering
-from tenantry.objects.limits import excesses, overlapping_claims
+from tenantry.objects.limits import excesses, overlapping_claims, quotas_in_force
 from tenantry.objects.model import TENANT, Key, KubeObject, with_metadata
-from tenantry.objects.namespace import quota_of
 from tenantry.objects.operator import OperatorCopy
 from tenantry.objects.selection import Selection
 from tenantry.spec.access import Subjects
@@ -120,11 +119,8 @@ class _JoinedCluster:
 
     def _quotas(self, tenant: str) -> dict[str, dict[str, str]]:
         """Returns the quota of each namespace that some selection makes for a tenant."""
-        return {
-            namespace: quota_of(settings)
-            for namespace, settings in self._settings[tenant].items()
-            if not self._source[namespace].controllers_only
-        }
+        settings = self._settings[tenant].items()
+        return quotas_in_force({n: s for n, s in settings if not self._source[n].controllers_only})
 
     def excesses(self) -> Iterator[Problem]:
         """Holds all of a tenant's namespaces to the `budget` and `maxNamespaces` of each part."""

@@ -13,14 +13,21 @@ from tenantry.fleet.merging import NodeMerger
 from tenantry.fleet.nodes import Node, rooted
 from tenantry.fleet.validation import Validator
 from tenantry.lookups import set_of
-from tenantry.objects.ceilings import above_the_defaults, excesses_over, room_for
+from tenantry.objects.ceilings import (
+    above_the_defaults,
+    audits_asked_for,
+    excesses_over,
+    is_lifted_by_audit,
+    room_for,
+)
+from tenantry.objects.model import AUDIT
 from tenantry.spec.ceilings import Ceilings
 from tenantry.spec.layer import TenantFile
 from tenantry.spec.limits import TENANT_WIDE
 from tenantry.spec.quota import spellings
 from tenantry.text import choices_in, some
 
-_BOUNDED = ("quota", "limits", "podSecurity", "extends", "namespaces")
+_BOUNDED = ("quota", "limits", "podSecurity", "enforcement", "extends", "namespaces")
 _ANY_NAME = "tenant"
 
 
@@ -108,6 +115,29 @@ class ClusterCeilings:
                 if tier not in set_of(allowed) and tier not in granted:
                     path, fault = ("extends", index), f'the tier "{tier}" is outside'
                     yield self._problem(name, tenant, path, fault, ("tiers",), remedy)
+
+    def audits_past_locks(self, name: str, tenant: Node, spec: TenantFile) -> Iterator[Problem]:
+        """Finds where a tenant's own file asks for an audit that would lift a locked setting.
+
+        Under a ceiling, `excesses` has refused that already.
+        """
+        has_ceiling = self.for_any_tenant and self.for_any_tenant.bounds_anything
+        if has_ceiling or not audits_asked_for(name, spec, TenantFile()):
+            return
+        given = self._layers.granted(name, ("enforcement", "namespaces"))
+        granted = self._validator.validate(TenantFile, given, ()).spec
+        for lock in self._layers.locks:
+            below = lock.path[1:] if lock.path[0] == "tenantDefaults" else lock.below_tenant(name)
+            if granted and is_lifted_by_audit(below or ()):
+                for path in audits_asked_for(name, spec, granted):
+                    message = (
+                        f'"{AUDIT}" lifts {format_path(lock.path)}, which is locked at '
+                        f"{lock.place}; use enforce, or have the platform set "
+                        f"{format_path(('tenants', name, *path))} in a layer"
+                    )
+                    place = self._asked_at(name, tenant, path)[0]
+                    yield Problem(message, ("tenants", name, *path), place)
+                return
 
     def _problem(
         self, name: str, tenant: Node, path: SpecPath, fault: str, ceiling: SpecPath, remedy: str

@@ -98,8 +98,9 @@ class TeamRules:
                 what = "stretches the platform's `adopt` to a namespace that may be anyone's"
                 yield from _if_teams(("namespaces", namespace), node, what)
         yield from platform_settings(tenant, self._catalog)
+        finders = (_adoption, _ways_out, _sharing, _namespace_keys, _metadata_egress, self._limits)
         for prefix, holder in holders.items():
-            for find in (_adoption, _sharing, _namespace_keys, _metadata_egress, self._limits):
+            for find in finders:
                 yield from (((*prefix, *path), place, what) for path, place, what in find(holder))
 
     def _limits(self, holder: Node) -> Iterator[_Claim]:
@@ -200,6 +201,16 @@ def _adopts(holder: Node) -> bool:
 def _adoption(holder: Node) -> Iterator[_Claim]:
     if _adopts(holder):
         yield from _if_teams(("adopt",), holder.entries["adopt"], "takes over what others made")
+
+
+def _ways_out(holder: Node) -> Iterator[_Claim]:
+    """Finds the two values that free a namespace of all that tenantry holds it to."""
+    for key, value, what in (
+        ("enforcement", "audit", "lifts Pod Security, the quota and the network policies"),
+        ("decommission", "release", "lets a namespace live on without tenantry's policies"),
+    ):
+        if (node := holder.child(key)) and node.value == value:
+            yield from _if_teams((key,), node, what)
 
 
 def _sharing(holder: Node) -> Iterator[_Claim]:

@@ -272,7 +272,7 @@ def _refusals(teardown: Teardown, verdict: FinalizerVerdict) -> Iterator[Problem
     by_reason: dict[Decision, list[LiveObject]] = defaultdict(list)
     for live, decision in verdict.refused:
         by_reason[decision].append(live)
-    for (_, reason, remedy), objects in by_reason.items():
+    for (_, reason, remedy, _), objects in by_reason.items():
         yield Problem(
             f"{teardown.title} must stay to run the finalizers of {names_of(objects)}, as "
             f"{reason}. {remedy}"

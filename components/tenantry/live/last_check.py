@@ -69,7 +69,7 @@ def _objections(
         if decision.removal is not Removal.DELETE and decision.reason:
             yield f"{key}: {decision.reason}"
     for live in snapshot if not is_tenants else ():
-        if is_namespace(live.key) and live.tenant and live.mark != "delete":
+        if is_namespace(live.key) and live.tenant and live.mark not in ("delete", "release"):
             yield f"the shared half: the tenant {live.tenant} relies on it"
 
 

@@ -49,9 +49,33 @@ def dry_run_update(client: Client, path: str, body: Body) -> tuple[int, Body]:
     return status, answer
 
 
-def apply(client: Client, obj: KubeObject, body: Body) -> Body:
+def apply(client: Client, obj: KubeObject, body: Body, manager: str = MANAGER) -> Body:
     """Applies a body as a deploy does, and returns the stored object."""
-    return _send(client, obj.key, "PATCH", client.path_of(obj), body, _APPLY, "apply-patch+yaml")
+    query = _APPLY | {"fieldManager": manager}
+    return _send(client, obj.key, "PATCH", client.path_of(obj), body, query, "apply-patch+yaml")
+
+
+def create(client: Client, obj: KubeObject, manager: str) -> None:
+    """Creates an object, unless one of its name exists."""
+    path = client.path_of(obj).rpartition("/")[0]
+    try:
+        _send(client, obj.key, "POST", path, obj.body, {"fieldManager": manager})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+
+
+def edit_metadata(
+    client: Client, obj: KubeObject, live: Body, edit: Callable[[Body], Body], manager: str
+) -> Body:
+    """Sends the merge patch that `edit` makes for a live object's metadata."""
+    path, query = client.path_of(obj), {"fieldManager": manager}
+
+    def write(latest: Body) -> Body:
+        patch = edit(latest) | {"resourceVersion": latest["metadata"]["resourceVersion"]}
+        return _send(client, obj.key, "PATCH", path, {"metadata": patch}, query, "merge-patch+json")
+
+    return _retrying(client, path, live, write)
 
 
 def update(client: Client, obj: KubeObject, live: Body, edit: Callable[[Body], Body]) -> Body:
@@ -88,18 +112,19 @@ def without_our_updates(live: Body) -> list[Body]:
     return [entry for entry in entries if entry.get("manager") not in _CO_OWNERS]
 
 
-def delete(client: Client, live: LiveObject) -> None:
+def delete(client: Client, live: LiveObject, orphan: bool = False) -> None:
     """Deletes an object. Access goes without what it owns, and whatever its finalizers say.
 
     A binding that waits for a finalizer still grants its role. What Kubernetes would make again
     only loses tenantry's fields, so that the tokens of a `default` account stay valid.
+    With `orphan`, any object goes without what it owns.
     """
     if is_made_by_kubernetes(live.key):
         bare = kube_object("v1", live.key.kind, live.key.name, live.key.namespace)
         apply(client, bare, bare.body)
         return
     path = client.path_of(live)
-    client.delete(path, live.uid, orphan=gives_access(live.key))
+    client.delete(path, live.uid, orphan=orphan or gives_access(live.key))
     for _ in range(ATTEMPTS if gives_access(live.key) else 0):
         left = LiveObject(body) if (body := client.get(path)) else None
         if left is None or left.uid != live.uid or not left.finalizers:
@@ -115,18 +140,23 @@ def delete(client: Client, live: LiveObject) -> None:
 
 
 def narrow(client: Client, binding: LiveObject, subjects: list[Body]) -> None:
-    """Leaves a binding, which was read whole, only these subjects.
-
-    One of ours is applied without its digest, so that a deploy puts it back if it returns.
-    """
+    """Leaves a binding, which was read whole, only these subjects."""
     if not binding.was_applied:
         patch = {"metadata": {"uid": binding.uid}, "subjects": subjects}
         _send(client, binding.key, "PATCH", client.path_of(binding), patch, {}, "merge-patch+json")
         return
-    notes = {name: value for name, value in binding.annotations.items() if name != DIGEST}
-    kept = {field: binding.body["metadata"][field] for field in ("name", "namespace", "uid")}
-    metadata = kept | {"labels": binding.labels, "annotations": notes}
-    apply(client, binding, binding.body | {"metadata": metadata, "subjects": subjects})
+    amend(client, binding, subjects=subjects)
+
+
+def amend(client: Client, live: LiveObject, **fields: Any) -> None:
+    """Applies one of our objects, which was read whole, with other top-level fields.
+
+    It leaves out the digest, so that a deploy puts the object back if the files still have it.
+    """
+    notes = {name: value for name, value in live.annotations.items() if name != DIGEST}
+    kept = {field: live.body["metadata"][field] for field in ("name", "namespace", "uid")}
+    metadata = kept | {"labels": live.labels, "annotations": notes}
+    apply(client, live, live.body | {"metadata": metadata, **fields})
 
 
 def _retrying(client: Client, path: str, live: Body, write: Callable[[Body], Body]) -> Body:

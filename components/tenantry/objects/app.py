@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tenantry.errors import Problem
+from tenantry.objects.audit import is_audited, once_enforced
 from tenantry.objects.breaches import breaches
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.cluster import render_cluster
@@ -40,6 +41,11 @@ class AppNamespace:
         return self.namespace.tenant if self.namespace else None
 
     @property
+    def is_audited(self) -> bool:
+        """Whether it is known to be under audit."""
+        return self.namespace is not None and is_audited(self.namespace)
+
+    @property
     def siblings(self) -> list[str]:
         """The tenant's other namespaces, as far as they are known."""
         others = (
@@ -58,7 +64,8 @@ class AppNamespace:
             "limits": limits_in(self.namespace.annotations),
         }
         allow = self.objects.get(Key("networking.k8s.io", "NetworkPolicy", self.name, ALLOW))
-        fields["network"] = Network(internal=bool(allow and dig(allow.body, "spec", "ingress")))
+        is_open = self.is_audited or bool(allow and dig(allow.body, "spec", "ingress"))
+        fields["network"] = Network(internal=is_open)
         for title in BUILT_IN_ROLES:
             if binding := self.objects.get(
                 Key(RBAC, "RoleBinding", self.name, f"tenantry-{title}")
@@ -84,8 +91,11 @@ def render_app(spec: ManifestsSpec, home: AppNamespace, catalog: Catalog) -> App
     cluster = ClusterSpec().model_copy(update={"name": name, "tenants": {name: tenant}})
     rendering = render_cluster(cluster, catalog, despite_faults=True)
     # Limits come from a tenant's Namespace. Without one, the defaults do not hold either.
-    unlimited = () if home.tenant else rendering.objects
-    excused = {problem for obj in unlimited for problem in breaches(obj, own, ())}
+    # One under audit is rendered as enforced, since the app's own policies are the app's to deploy.
+    unlimited = () if home.tenant and not home.is_audited else rendering.objects
+    excused = {problem: None for obj in unlimited for problem in breaches(obj, own, ())}
+    if home.is_audited:
+        rendering = replace(rendering, warnings=[*rendering.warnings, *map(once_enforced, excused)])
     objects = [
         obj.but(body=with_metadata(obj.body, {APP: "true"})) if is_manifest(obj) else obj
         for obj in rendering.objects

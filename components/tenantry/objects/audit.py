@@ -27,6 +27,11 @@ def is_restriction(key: Key) -> bool:
     return key[:2] in _RESTRICTIONS
 
 
+def once_enforced(problem: Problem) -> Problem:
+    """Rewords a refusal as the warning that it is under audit."""
+    return problem._replace(message=f"once the audit ends: {problem.message}")
+
+
 def without_restrictions(
     objects: Sequence[KubeObject], warnings: list[Problem]
 ) -> Iterator[KubeObject]:
@@ -40,7 +45,7 @@ def without_restrictions(
     for obj in objects:
         if obj.key.namespace not in audited or not is_restriction(obj.key):
             yield obj
-        elif is_own_pods_policy(obj):
+        elif is_own_pods_policy(obj) and obj.key.namespace in closed:
             yield _with_open_ports(obj, sorted(closed[obj.key.namespace].metrics))
         elif is_manifest(obj):
             message = f"{obj.key} is not deployed while its namespace has `enforcement: audit`"

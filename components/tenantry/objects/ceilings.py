@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from tenantry.errors import SpecPath
 from tenantry.lookups import built_once, set_of
 from tenantry.objects.allowances import allows_addresses, allows_host, service_types
+from tenantry.objects.model import AUDIT
 from tenantry.objects.namespace import DEFAULT_QUOTA, quota_of
+from tenantry.objects.tenant import setting_path
 from tenantry.spec.base import field_names
 from tenantry.spec.ceilings import Ceilings
 from tenantry.spec.limits import TENANT_WIDE, Limits
@@ -52,7 +54,26 @@ def excesses_over(
                 at = () if value == common else ("namespaces", namespace)
                 remedy = _remedy(path, bound)
                 found[Excess((*at, *_as_spelled(own, path)), path, fault, remedy)] = None
+    if ceilings.bounds_anything:
+        for path in audits_asked_for(name, tenant, granted):
+            found[Excess(path, (), f'"{AUDIT}" lifts all that is bounded by', "use enforce")] = None
     return iter(found)
+
+
+def audits_asked_for(name: str, tenant: TenantSpec, granted: TenantSpec) -> list[SpecPath]:
+    """Returns the path of each `enforcement: audit` in force that `granted` does not have."""
+    paths: dict[SpecPath, None] = {}
+    for namespace in tenant.namespace_names(name):
+        own, given = (each.settings_of(namespace).enforcement for each in (tenant, granted))
+        if own == AUDIT != given:
+            paths[setting_path(name, tenant, namespace, ("enforcement",))[2:]] = None
+    return list(paths)
+
+
+def is_lifted_by_audit(path: SpecPath) -> bool:
+    """Whether a path in a tenant leads into a setting that is not in force under audit."""
+    below = path[2:] if path[:1] == ("namespaces",) else path
+    return bool(below) and below[0] in ("podSecurity", "quota", "limitRange", "limits", "network")
 
 
 def above_the_defaults(ceilings: Ceilings) -> list[SpecPath]:

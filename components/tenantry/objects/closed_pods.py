@@ -78,8 +78,10 @@ def own_pods_policy(namespace: str, controller: str) -> KubeObject:
 
 def is_own_pods_policy(obj: KubeObject) -> bool:
     """Whether `own_pods_policy` built it."""
-    pods = dig(obj.body, "spec", "podSelector", "matchLabels") or {}
-    return bool(obj.operator) and pods.keys() == {CONTROLLER, CLOSED}
+    is_operators = bool(obj.operator) and obj.key.kind == "NetworkPolicy"
+    return (
+        is_operators and obj.key.name.startswith("tenantry-") and obj.key.name.endswith("-closed")
+    )
 
 
 def closed_off(objects: Sequence[KubeObject]) -> Iterator[KubeObject]:

@@ -120,7 +120,7 @@ def render_cluster(
     problems += _duplicates(objects)
     problems += _occupied_namespaces(spec, copies)
     problems += uncounted_entries(objects)
-    problems += limit_problems(spec, objects)
+    problems += limit_problems(spec, objects, warnings)
     problems = blame_patches(problems, spec.addons, schemas)
     if problems and not despite_faults:
         raise BadInput(problems)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from tenantry.errors import Problem, SpecPath
 from tenantry.objects.allowances import entries_that_cover
+from tenantry.objects.audit import once_enforced
 from tenantry.objects.breaches import breaches
-from tenantry.objects.model import KubeObject
+from tenantry.objects.model import AUDIT, KubeObject
 from tenantry.objects.namespace import quota_of
 from tenantry.objects.reserved import reserved_problems
 from tenantry.objects.tenant import holders
@@ -28,13 +29,18 @@ class Claim(NamedTuple):
     path: SpecPath
 
 
-def limit_problems(spec: ClusterSpec, objects: Sequence[KubeObject]) -> Iterator[Problem]:
-    """Finds exceeded budgets, claims that overlap, and objects that admission would refuse."""
+def limit_problems(
+    spec: ClusterSpec, objects: Sequence[KubeObject], warnings: list[Problem]
+) -> Iterator[Problem]:
+    """Finds exceeded budgets, claims that overlap, and objects that admission would refuse.
+
+    What only a namespace under audit is to blame for goes to `warnings`.
+    """
     settings: dict[str, NamespaceSpec] = {}
     for name, tenant in spec.tenants.items():
         own = {ns: tenant.settings_of(ns) for ns in tenant.namespace_names(name)}
         settings |= own
-        yield from _tenant_wide_problems(name, tenant, own)
+        yield from _tenant_wide_problems(name, tenant, own, warnings)
     yield from overlapping_claims(spec)
     default_priorities = [
         obj.key.name
@@ -43,7 +49,11 @@ def limit_problems(spec: ClusterSpec, objects: Sequence[KubeObject]) -> Iterator
     ]
     for obj in objects:
         if obj.tenant and obj.key.namespace in settings:
-            yield from breaches(obj, settings[obj.key.namespace], default_priorities)
+            found = breaches(obj, settings[obj.key.namespace], default_priorities)
+            if settings[obj.key.namespace].enforcement == AUDIT:
+                warnings += map(once_enforced, found)
+            else:
+                yield from found
     yield from reserved_problems(objects)
 
 
@@ -90,7 +100,7 @@ def _range_clashes(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
 
 
 def _tenant_wide_problems(
-    name: str, tenant: TenantSpec, own: dict[str, NamespaceSpec]
+    name: str, tenant: TenantSpec, own: dict[str, NamespaceSpec], warnings: list[Problem]
 ) -> Iterator[Problem]:
     """Checks `maxNamespaces` and `budget`, given the settings of each namespace in `own`."""
     at, limits = ("tenants", name), tenant.limits
@@ -100,7 +110,16 @@ def _tenant_wide_problems(
                 path = (*at, "namespaces", namespace, "limits", key)
                 yield Problem("holds for the whole tenant; move it to the tenant's limits", path)
     if limits.max_namespaces or limits.budget:
-        yield from excesses(name, limits, {ns: quota_of(each) for ns, each in own.items()})
+        refused = list(excesses(name, limits, quotas_in_force(own)))
+        yield from refused
+        if not refused and any(each.enforcement == AUDIT for each in own.values()):
+            quotas = {namespace: quota_of(each) for namespace, each in own.items()}
+            warnings += map(once_enforced, excesses(name, limits, quotas))
+
+
+def quotas_in_force(settings: Mapping[str, NamespaceSpec]) -> dict[str, dict[str, str]]:
+    """Returns the quota of each of these namespaces that is not under audit."""
+    return {name: quota_of(each) for name, each in settings.items() if each.enforcement != AUDIT}
 
 
 def excesses(

@@ -13,6 +13,7 @@ from tenantry.spec.base import under
 from tenantry.spec.built_in import schema_of
 from tenantry.spec.conformance import Conformance, Rule
 from tenantry.spec.openapi import ANY_OBJECT, META_FIELDS
+from tenantry.spec.tenant import ONLY_NAMESPACES
 from tenantry.spec.versions import VALIDATION, version_problems
 
 _SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
@@ -94,6 +95,8 @@ def _reserved_keys(manifest: Body) -> Iterator[Problem]:
             if allowed := _USERS_ANNOTATIONS.get(key) if field == "annotations" else None:
                 if value not in allowed:
                     choices = " or ".join(f'"{each}"' for each in allowed)
-                    yield Problem(f'"{value}" is not allowed; use {choices}', path)
+                    is_release = (key, value) == (DECOMMISSION, "release")
+                    fault = ONLY_NAMESPACES if is_release else f'"{value}" is not allowed'
+                    yield Problem(f"{fault}; use {choices}", path)
             elif key.startswith("tenantry/"):
                 yield Problem("is set by tenantry; remove it", path)

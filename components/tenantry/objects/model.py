@@ -25,8 +25,12 @@ APPLIED_AS = "tenantry/applied-as"
 DIGEST = "tenantry/digest"
 REAPPLIED = "tenantry/reapplied"
 DECOMMISSION = "tenantry/decommission"
+BEFORE_ADOPTION = "tenantry/before-adoption"
+HOME = "tenantry/home"
+"""Around a release, names the namespace that an object belongs to and is not in."""
 RELEASE = "tenantry/release"
 ENFORCE = "pod-security.kubernetes.io/enforce"
+WARN = "pod-security.kubernetes.io/warn"
 ENFORCEMENT = "tenantry/enforcement"
 AUDIT = "audit"
 """The value of the label `tenantry/enforcement`, which only a Namespace under audit has."""
@@ -34,7 +38,7 @@ SANDBOX = "tenantry/sandbox"
 SANDBOX_COMMENT = f"# {SANDBOX}\n"
 """Precedes a sandbox's CA certificate, of which Kubernetes puts a copy in every namespace."""
 
-DEPLOY_NOTES = (APPLIED_AS, DIGEST, REAPPLIED, "pulumi.com/")
+DEPLOY_NOTES = (APPLIED_AS, DIGEST, REAPPLIED, BEFORE_ADOPTION, "pulumi.com/")
 """How the annotations start that a deploy adds beside the stamp, for itself and for Pulumi."""
 MISSING = "missing"
 """In the annotation `tenantry/reapplied`, says that the object was gone and was created again."""
@@ -151,7 +155,7 @@ class KubeObject:
 
     @property
     def mark(self) -> str | None:
-        """Its decommission mark: `delete`, `keep` or none."""
+        """Its decommission mark: `delete`, `keep`, for a Namespace `release`, or none."""
         return self.annotations.get(DECOMMISSION) or None
 
     @property

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 from tenantry.errors import BadInput, Problem, SpecPath
 from tenantry.lookups import built_once, set_of
 from tenantry.objects import model
-from tenantry.objects.audit import without_restrictions
+from tenantry.objects.audit import once_enforced, without_restrictions
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.cilium import cilium_policies
 from tenantry.objects.closed_pods import closed_off
@@ -212,6 +212,8 @@ class _TenantRenderer:
             operator = running[namespace][key]
             shared = self.cluster.operators.get(key) or operator.shared_settings()
             settings = self.settings[namespace].model_copy(update={"operators": running[namespace]})
+            if settings.decommission == "release":  # What an operator holds stays all the same.
+                settings = settings.model_copy(update={"decommission": "keep"})
             site = Site(self.cluster.name, self.name, namespace, self.home_first, settings, shared)
             yield OperatorCopy(operator, site, path)
 
@@ -254,7 +256,12 @@ class _TenantRenderer:
         self.result.problems += self._where_written(namespace, invalid)
         if not invalid:
             self.result.warnings += self._where_written(namespace, beyond_quota(wanted, quota))
-            self.result.warnings += refusals(limits, quota, pods)
+            self._warn_of_refusals(namespace, refusals(limits, quota, pods))
+
+    def _warn_of_refusals(self, namespace: str, refused: Iterable[Problem]) -> None:
+        """Adds warnings of pods that a namespace refuses, or will once it is enforced."""
+        is_later = self.settings[namespace].enforcement == model.AUDIT
+        self.result.warnings += map(once_enforced, refused) if is_later else refused
 
     def _where_written(self, namespace: str, problems: Iterable[Problem]) -> Iterator[Problem]:
         """Puts the path of the namespace or its tenant before problems with their settings."""
@@ -271,7 +278,8 @@ class _TenantRenderer:
             for obj in copy_objects(operator, site, self.cluster.api_server, self.hosting, remarks):
                 self._add(obj, site.namespace, (*path, *obj.origin), operator.operator)
                 self.result.operator_values += _values_in(obj.body)
-                self.result.warnings += under(path, refused_pods(obj, site.settings.pod_security))
+                refused = refused_pods(obj, site.settings.pod_security)
+                self._warn_of_refusals(site.namespace, under(path, refused))
             is_first = self.home is None and site.namespace == self.namespaces[0]
             if is_first and self._moves_with_order(operator, site):
                 self._require_home("keeps some of its objects in the tenant's home", path)
@@ -294,7 +302,8 @@ class _TenantRenderer:
             self.result.problems.append(Problem(message, (*obj.origin, "metadata", "namespace")))
         else:
             self._add(self._fitted(obj).but(editable=True), namespace, obj.origin)
-            self.result.warnings += refused_pods(obj, self.settings[namespace].pod_security)
+            refused = refused_pods(obj, self.settings[namespace].pod_security)
+            self._warn_of_refusals(namespace, refused)
 
     def _fitted(self, manifest: KubeObject) -> KubeObject:
         """Returns a manifest as its kind's operator needs it, and adds that operator's warnings."""
@@ -314,7 +323,8 @@ class _TenantRenderer:
         """Adds an object with tenantry's labels. `home` is the namespace that it belongs to.
 
         Unless it has a mark of its own, it takes that namespace's: `keep` always, and `delete` only
-        if it holds data. Helm's `keep` policy counts as `keep`.
+        if it holds data. Helm's `keep` policy counts as `keep`, and so does `release` for all but
+        the Namespace.
         """
         labels = {model.MANAGED_BY: model.MANAGER, model.TENANT: self.name}
         if operator:
@@ -325,8 +335,14 @@ class _TenantRenderer:
         if (mark, own_mark) == ("delete", "keep"):
             message = f"cannot be kept, as the namespace {home} is marked for deletion; keep both"
             self.result.problems.append(Problem(f"{obj.key} {message}", origin))
-        mark = "keep" if obj.has_helms_keep or mark == "release" else mark
+        is_namespace, notes = obj.key == model.namespace_key(home), {}
+        around = self.settings.get(obj.key.namespace, self.settings[home]).decommission
+        if "release" in (mark, around) and not is_namespace and obj.key.namespace != home:
+            notes[model.HOME] = home
+        if (obj.has_helms_keep or mark == "release") and not (is_namespace and mark == "release"):
+            mark = "keep"
         # Deleting a namespace takes everything in it, so only what holds data needs that mark.
-        marked = mark and not own_mark and (mark == "keep" or self.catalog.holds_data(obj.key))
-        body = with_metadata(obj.body, labels, {DECOMMISSION: mark} if mark and marked else None)
+        if mark and not own_mark and (mark == "keep" or self.catalog.holds_data(obj.key)):
+            notes[DECOMMISSION] = mark
+        body = with_metadata(obj.body, labels, notes)
         self.result.objects.append(obj.but(body=body, origin=origin, home=home))

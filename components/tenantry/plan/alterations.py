@@ -138,7 +138,7 @@ class AlterationJudge:
 def _faults_of(rendering: Rendering) -> list[Problem]:
     """Lists what the limits and the proof refuse in a rendering."""
     findings = (finding.summary for finding in judge(rendering).findings)
-    return [*limit_problems(rendering.spec, rendering.objects), *findings]
+    return [*limit_problems(rendering.spec, rendering.objects, []), *findings]
 
 
 def _is_in_a_pod(path: SpecPath) -> bool:

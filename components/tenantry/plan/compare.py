@@ -89,7 +89,8 @@ def _removals(
         taken_with,
     )
     going = {key for key, each in decisions.items() if each.removal is not Removal.LEAVE_BEHIND}
-    risks = dict(_finalizer_risks(old, new, [obj for obj in leaving if obj.key in going]))
+    torn_down = [o for o in leaving if o.key in going and not decisions[o.key].is_released]
+    risks = dict(_finalizer_risks(old, new, torn_down))
     for obj in leaving:
         with_namespace = namespace_key(obj.key.namespace) in going
         step = steps.removed(obj.key, obj.body, decisions[obj.key], with_namespace, old.catalog)

@@ -87,13 +87,17 @@ class Consent:
 
 
 def namespace_marks(live: Iterable[KubeObject], in_files: Iterable[KubeObject]) -> dict[str, str]:
-    """The namespaces' marks. `delete` counts once it is deployed, while the files still have it."""
+    """The namespaces' marks. `delete` counts once it is deployed, while the files still have it.
+
+    `release` counts as `keep`.
+    """
     written = {obj.key.name: obj.mark for obj in in_files if is_namespace(obj.key)}
     marks = {}
     for obj in live:
         both = {obj.mark, written.get(obj.key.name, obj.mark)}
-        if is_namespace(obj.key) and ("keep" in both or both == {"delete"}):
-            marks[obj.key.name] = "keep" if "keep" in both else "delete"
+        is_kept = not both.isdisjoint({"keep", "release"})
+        if is_namespace(obj.key) and (is_kept or both == {"delete"}):
+            marks[obj.key.name] = "keep" if is_kept else "delete"
     return marks
 
 

@@ -63,7 +63,7 @@ class Lifecycle:
     def on_removal(self, obj: KubeObject) -> Removal:
         """What becomes of this object when it leaves the files."""
         # Deleting a CRD deletes every tenant's objects of it.
-        if obj.mark == "keep" or is_crd(obj.key):
+        if obj.mark in ("keep", "release") or is_crd(obj.key):
             return Removal.LEAVE_BEHIND
         # Pulumi would wait for ever for it to be gone.
         if is_made_by_kubernetes(obj.key):

@@ -53,7 +53,7 @@ def undeployed(
 
     `unclaimed` has those that no known scope lists, and `stamps` stands for the stack that asks.
     A stack whose scope is not known may have one, as its Namespace then shows. One that is marked
-    `keep` has been released, and may be on its way from one scope to another.
+    `keep` has been given up, and may be on its way from one scope to another.
     """
     for tenant in unclaimed:
         if not any(

@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from tenantry.errors import SpecPath
+from tenantry.objects.adoption import before_adoption
+from tenantry.objects.audit import is_audited
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.kinds import RBAC, dig, is_crd
 from tenantry.objects.model import Body, Key, KubeObject
@@ -27,10 +29,11 @@ REPLICAS = ("spec", "replicas")
 _CLAIM_SIZE = ("spec", "resources", "requests", "storage")
 _SENT_AS_LIVE = (REPLICAS, _CLAIM_SIZE)
 _ASKS_FOR_A_BUNDLE = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
+_POD_SECURITY = "pod-security.kubernetes.io/"
 # Labels and annotations in these domains decide what a tenant may do, whoever writes them.
 _GOVERNED = (
     "tenantry/",
-    "pod-security.kubernetes.io/",
+    _POD_SECURITY,
     "rbac.authorization.k8s.io/",
     "scheduler.alpha.kubernetes.io/",
     "resource.kubernetes.io/",
@@ -119,6 +122,9 @@ class Ownership:
         reporters = {each.get("manager") for each in entries if each.get("subresource") == "status"}
         for field, declared in (("labels", obj.labels), ("annotations", obj.annotations)):
             for name in (live["metadata"].get(field) or {}).keys() - declared.keys():
+                if _is_the_namespaces_own(obj, KubeObject(live), field, name):
+                    yield "metadata", field, name
+                    continue
                 if name.startswith(_GOVERNED):
                     continue
                 names = set(writers(live, ("metadata", field, name)).others)
@@ -138,6 +144,20 @@ class Ownership:
                     if "namespaceSelector" in path or "clusterRoleSelectors" in path:
                         found.add(value if path[-1] == "key" else path[-1])
         return found
+
+
+def _is_the_namespaces_own(obj: KubeObject, live: KubeObject, field: str, name: str) -> bool:
+    """Whether a tenant's Namespace had a label or an annotation before it was adopted.
+
+    Of those that decide what its tenant may do, that counts only under audit. Any key of Pod
+    Security counts there too.
+    """
+    if obj.key[:2] != ("", "Namespace") or not obj.tenant:
+        return False
+    was_there = before_adoption(live, field).get(name) == dig(live.body, "metadata", field, name)
+    if is_audited(obj):
+        return was_there or name.startswith(_POD_SECURITY)
+    return was_there and not name.startswith(_GOVERNED)
 
 
 def scale_target(obj: KubeObject) -> Key | None:

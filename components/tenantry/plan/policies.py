@@ -9,7 +9,7 @@ from tenantry.objects.closed_pods import COMPANION, with_closed_pods
 from tenantry.objects.controllers import is_api_server_policy
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text_map, texts
-from tenantry.objects.model import ENFORCE, Body, Key, KubeObject
+from tenantry.objects.model import ENFORCE, ENFORCEMENT, Body, Key, KubeObject
 from tenantry.objects.network import ALLOW, EGRESS_PREFIX, allow_policy
 from tenantry.objects.selectors import includes
 from tenantry.plan.traffic import IsUsual, new_traffic
@@ -47,7 +47,7 @@ def lifted(key: Key, old: Body) -> str | None:
 
 
 def _lower_pod_security(old: Body | None, new: Body) -> Iterator[str]:
-    """Says if a Namespace's Pod Security level drops, or starts below `restricted`."""
+    """Says if a Namespace goes under audit, or its Pod Security drops or starts low."""
 
     def security_level(body: Body | None) -> str:
         """A Namespace's enforced Pod Security level: `privileged` if it has no valid one."""
@@ -55,7 +55,13 @@ def _lower_pod_security(old: Body | None, new: Body) -> Iterator[str]:
         return found if found in POD_SECURITY_LEVELS else "privileged"
 
     before, after = security_level(old), security_level(new)
-    if old is None:
+    was_audited, is_audited = (dig(b, "metadata", "labels", ENFORCEMENT) for b in (old, new))
+    if is_audited and not was_audited:
+        yield (
+            "goes under audit, so its tenant is not isolated: its pods may be privileged, limits "
+            "only warn, and it has no quota, LimitRange or network policy"
+        )
+    elif old is None:
         if dig(new, "metadata", "labels", ENFORCE) in POD_SECURITY_LEVELS[1:]:
             yield f"Pod Security is {after}, not restricted"
     elif POD_SECURITY_LEVELS.index(after) > POD_SECURITY_LEVELS.index(before):

@@ -6,11 +6,18 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from tenantry.objects.audit import is_audited, is_restriction
 from tenantry.objects.kinds import gives_access
 from tenantry.objects.live import LiveObject
-from tenantry.objects.model import DECOMMISSION, Key, KubeObject, namespace_key
+from tenantry.objects.model import APP, DECOMMISSION, Key, KubeObject, namespace_key
 from tenantry.plan.data import UnknownData, how_to_spare
 from tenantry.plan.lifecycle import Lifecycle, Removal, is_fence, is_namespace
+from tenantry.plan.release import (
+    home_of,
+    is_deleted_by_release,
+    is_marked_for_release,
+    is_released_with,
+)
 from tenantry.text import some
 
 TakenWith = Callable[[KubeObject], Sequence[KubeObject]]
@@ -38,6 +45,8 @@ class Decision(NamedTuple):
     reason: str = ""
     """Why it is refused or left. Empty where its mark says so, or its namespace's decision does."""
     remedy: str = ""
+    is_released: bool = False
+    """Whether the release of its namespace does this. Pulumi then only forgets the object."""
 
 
 class Remaining:
@@ -48,13 +57,24 @@ class Remaining:
         self.keys: set[Key] = set()
         self._addons: set[str | None] = set()
         self._namespaces: set[str] = set()
+        self._audited: set[str] = set()
         for obj in in_files:
             self.keys.add(obj.key)
             self._addons.update(filter(None, [obj.addon]))
             if obj.tenant and is_namespace(obj.key):
                 self._namespaces.add(obj.key.name)
+                self._audited.update([obj.key.name] if is_audited(obj) else ())
         gone = (obj for obj in known if is_namespace(obj.key) and obj.key not in self.keys)
         self._left_standing = {obj.tenant for obj in gone}
+
+    def takes_back(self, obj: KubeObject) -> bool:
+        """Whether an object that has left must go, whatever its mark."""
+        return self.revokes(obj) or self.lifts(obj)
+
+    def lifts(self, obj: KubeObject) -> bool:
+        """Whether an object that has left is a quota, LimitRange or policy that an audit lifts."""
+        is_tenants = bool(obj.tenant) and APP not in obj.labels
+        return is_tenants and is_restriction(obj.key) and obj.key.namespace in self._audited
 
     def revokes(self, obj: KubeObject) -> bool:
         """Whether an object that has left gives access that must go, whatever its mark.
@@ -91,11 +111,15 @@ def decide(
     """Decides whether each object that has left the files is deleted, left behind or refused."""
     by_key = {each.obj.key: each for each in leaving}
     decisions = {key: _by_its_mark(each, lifecycle, remaining) for key, each in by_key.items()}
+    released = releases(leaving, remaining)
+    decisions |= released
     doomed = {
         key for key, each in by_key.items() if each.stored and decisions[key][0] is Removal.DELETE
     }
     # Namespaces go first, since each decides for its contents.
-    for key in sorted(by_key, key=lambda key: not is_namespace(key)):
+    for key in sorted(
+        by_key.keys() - released.keys(), key=lambda key: (not is_namespace(key), key)
+    ):
         obj, around = by_key[key].obj, by_key.get(namespace_key(key.namespace))
         if around and (inherited := _by_its_namespace(obj, around, decisions[around.obj.key])):
             decisions[key] = inherited
@@ -111,12 +135,28 @@ def decide(
     return decisions
 
 
+def releases(leaving: Collection[Leaving], remaining: Remaining) -> dict[Key, Decision]:
+    """Decides for the leaving namespaces that are marked `release`, and for what goes with them."""
+    ours = [each for each in leaving if not each.foreign]
+    namespaces = {each.obj.key.name: each.obj for each in ours if is_marked_for_release(each.obj)}
+    decisions = {}
+    for obj, stored, _ in ours if namespaces else ():
+        namespace = namespaces.get(home_of(obj))
+        if namespace and is_released_with(obj, namespace) and not remaining.revokes(obj):
+            removal = (
+                Removal.DELETE if is_deleted_by_release(stored or obj) else Removal.LEAVE_BEHIND
+            )
+            decisions[obj.key] = Decision(removal, is_released=True)
+    return decisions
+
+
 def is_left_on_purpose(obj: KubeObject, lifecycle: Lifecycle, remaining: Remaining) -> bool:
     """Whether a deploy would leave this object, which is in no file, in the cluster.
 
-    Such an object is not an orphan.
+    Such an object is not an orphan. A namespace that is yet to be released is one.
     """
-    return lifecycle.leaves_behind(obj) and not remaining.revokes(obj)
+    stays_as_it_is = not (remaining.takes_back(obj) or is_marked_for_release(obj))
+    return lifecycle.leaves_behind(obj) and stays_as_it_is
 
 
 def must_survive(
@@ -135,7 +175,7 @@ def _by_its_mark(leaving: Leaving, lifecycle: Lifecycle, remaining: Remaining) -
     obj, stored, foreign = leaving
     if foreign:
         return Decision(Removal.LEAVE_BEHIND, foreign)
-    if remaining.revokes(obj):
+    if remaining.takes_back(obj):
         return Decision(Removal.DELETE)
     removal = lifecycle.on_removal(obj)
     by_state = lifecycle.on_removal(stored) if stored else removal
@@ -150,9 +190,9 @@ def _by_its_mark(leaving: Leaving, lifecycle: Lifecycle, remaining: Remaining) -
         return Decision(removal, reason, f"Annotate it {DECOMMISSION}=delete again, or put it back")
     if is_namespace(obj.key):
         remedy = (
-            "Put it back, set `decommission: delete` or `decommission: keep` on it, deploy, and "
-            "then remove it. To hand it to a renamed tenant, list it under that tenant's "
-            "`namespaces` with `adopt: true`"
+            "Put it back, set `decommission: delete`, `decommission: keep` or `decommission: "
+            "release` on it, deploy, and then remove it. To hand it to a renamed tenant, list it "
+            "under that tenant's `namespaces` with `adopt: true`"
         )
     else:
         mark = "`decommission`" if obj.operator else f"the annotation {DECOMMISSION}"
@@ -164,6 +204,8 @@ def _by_its_namespace(obj: KubeObject, namespace: Leaving, decision: Decision) -
     """Decides for an object by its leaving namespace's `decision`. None leaves it to its mark."""
     if decision.removal is Removal.REFUSE:
         return Decision(Removal.REFUSE)
+    if decision.is_released:
+        return None
     # Pulumi cannot delete a namespace that its state has lost, but access to it is revoked.
     is_revoked = gives_access(obj.key) and not is_fence(obj.key)
     if decision.removal is Removal.DELETE and (namespace.stored or is_revoked):

@@ -58,6 +58,9 @@ def updated(
     if catalog.holds_data(key) and _mark_of(new) == "delete" != _mark_of(old):
         message = "is marked for deletion, so a later change may delete it with its data"
         risks.append(Risk(Danger.DELETION, message))
+    if key[:2] == _NAMESPACE and _mark_of(new) == "release" != _mark_of(old):
+        message = "is marked for release, so a later change may take its policies and members away"
+        risks.append(Risk(Danger.POLICY, message))
     before, after = (dig(body, "metadata", "labels", TENANT) for body in (old, new))
     if key[:2] == _NAMESPACE and after and before != after:
         message = f"passes from {before or 'the platform'} to {after}, with all that it holds"
@@ -77,7 +80,14 @@ def removed(
     """
     risks, stays = [], decision.removal is Removal.LEAVE_BEHIND
     takes_claims = not with_namespace and claims_in_files(key, old)
-    if stays:
+    if decision.is_released:
+        if key[:2] == _NAMESPACE:
+            message = (
+                "is released: it stays with its workloads, and loses its members, Pod Security "
+                "level, limits, quota and network policies"
+            )
+            risks.append(Risk(Danger.POLICY, message))
+    elif stays:
         if is_crd(key):
             message = "is no longer managed; it stays in the cluster, with its objects"
             risks.append(Risk(Danger.CRD, message))

@@ -26,7 +26,10 @@ class ClusterCheck:
 
     @property
     def status(self) -> str:
-        return "invalid" if self.errors else "not isolated" if self.verdict.findings else "isolated"
+        """Its verdict in a word or two. It is never `isolated` while a tenant is under audit."""
+        if self.errors or self.verdict.findings:
+            return "invalid" if self.errors else "not isolated"
+        return "under audit" if self.verdict.audited else "isolated"
 
 
 def as_json(results: Sequence[ClusterCheck], errors: Sequence[Problem]) -> str:
@@ -44,6 +47,7 @@ def _cluster_json(result: ClusterCheck) -> dict[str, Any]:
     return {
         "name": result.cluster,
         "status": result.status,
+        "underAudit": verdict.audited,
         "tenants": result.tenants,
         "objects": result.objects,
         "stacks": [{"name": s.name, "team": s.team, "tenants": s.tenants} for s in result.stacks],
@@ -76,6 +80,8 @@ def print_text(results: Sequence[ClusterCheck]) -> None:
         ]
         details = f" ({', '.join(filter(None, counts))})" if any(counts) else ""
         print_lines(f"{result.cluster + ':':{width}} {result.status}{details}")
+        if audited := result.verdict.audited:
+            print_lines(f"  not isolated while under audit: {some(audited, REPEATS)}")
         for stack in result.stacks if result.stacks[1:] else ():
             deployed = some([*([] if stack.team else ["the shared half"]), *stack.tenants])
             print_lines(f"  the stack {stack.name} deploys {deployed}")

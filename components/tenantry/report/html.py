@@ -42,6 +42,7 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
     environment.filters |= {"counted": count, "visible": visible}
     tenants, edges = overview.tenant_names(clusters), overview.edges(clusters)
     connected = {name for edge in edges for name in (edge.source, edge.target)}
+    audited = {name for cluster in clusters for name in cluster.verdict.audited}
     edges |= overview.platform_edges(clusters)
     profiles = overview.grouped((name, c.name) for c in clusters for name in c.profiles)
     copies = {(o, t) for c in clusters for t, cell in c.cells.items() for o in cell.operators}
@@ -64,7 +65,8 @@ def as_html(title: str, clusters: Sequence[ClusterFacts]) -> str:
         picture=_picture(edges),
         targets_of=overview.grouped((edge.source, edge.target) for edge in edges),
         sources_of=overview.grouped((edge.target, edge.source) for edge in edges),
-        alone=[name for name in tenants if name not in connected],
+        alone=[name for name in tenants if name not in connected and name not in audited],
+        audited=audited,
         findings=overview.grouped((str(f), c.name) for c in clusters for f in c.verdict.findings),
         exceptions=overview.exceptions(clusters),
     )

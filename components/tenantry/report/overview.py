@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from tenantry.checks.isolation.findings import Edge, Verdict
+from tenantry.checks.isolation.findings import UNDER_AUDIT, Edge, Verdict
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.namespace import members_of, quota_of
 from tenantry.objects.rbac import subjects
@@ -32,6 +32,7 @@ class Cell(NamedTuple):
     operators: tuple[str, ...]
     pod_security: str
     """The weakest level of its namespaces."""
+    is_audited: bool = False
 
 
 @dataclass
@@ -66,13 +67,14 @@ class Variation(NamedTuple):
 
 def cluster_facts(rendering: Rendering, profiles: Sequence[str], verdict: Verdict) -> ClusterFacts:
     """Sums up one cluster for the page."""
-    spec, cells = rendering.spec, {}
+    spec, cells, audited = rendering.spec, {}, set(verdict.audited)
     operators = grouped((copy.site.tenant, copy.operator.operator) for copy in rendering.copies)
     for name, tenant in spec.tenants.items():
         namespaces = tenant.namespace_names(name)
         levels = (tenant.settings_of(namespace).pod_security for namespace in namespaces)
         weakest = max(levels, key=POD_SECURITY_LEVELS.index)
-        cells[name] = Cell(tuple(namespaces), tuple(sorted({*operators.get(name, ())})), weakest)
+        own = tuple(sorted({*operators.get(name, ())}))
+        cells[name] = Cell(tuple(namespaces), own, weakest, name in audited)
     of_tenants = {name: _tenant_settings(tenant) for name, tenant in spec.tenants.items()}
     context = spec.context or str(spec.kubeconfig)
     settings, count = _cluster_settings(rendering), len(rendering.objects)
@@ -213,7 +215,9 @@ def platform_edges(clusters: Iterable[ClusterFacts]) -> dict[Edge, list[str]]:
     for cluster in clusters:
         between = {edge.reason for edge in cluster.verdict.edges}
         for exception in cluster.verdict.exceptions:
-            if exception.tenant and exception.reason not in between:
+            # Privileged pods reach the nodes, whatever else a tenant under audit reaches.
+            is_beyond = exception.kind == UNDER_AUDIT or exception.reason not in between
+            if exception.tenant and is_beyond:
                 tenants.setdefault(exception.reason, {})[exception.tenant] = None
                 where.setdefault(exception.reason, {})[cluster.name] = None
     found = {}

@@ -41,6 +41,8 @@ def as_text(report: VerifyReport) -> str:
     tenants = count(report.tenants, "tenant")
     verdict = "verified" if report.ok else "not verified"
     lines += ["", f"{report.cluster}: {verdict} ({tenants}; {tally})"]
+    if report.audited:
+        lines.append(f"  not isolated while under audit: {visible(some(report.audited, REPEATS))}")
     return "\n".join(lines)
 
 
@@ -117,6 +119,7 @@ def as_json(report: VerifyReport) -> str:
         checks.append({**entry, "tenants": tenants, "details": details})
     warnings = [problem_json(warning) for warning in report.warnings]
     document = {"cluster": report.cluster, "ok": report.ok, "checks": checks, "warnings": warnings}
+    document["underAudit"] = report.audited
     return json_text(document | {"traffic": report.traffic and _traffic_json(report.traffic)})
 
 

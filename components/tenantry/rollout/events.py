@@ -89,6 +89,8 @@ class Tally:
 
     def _note_step(self, step: dict[str, Any]) -> None:
         """Counts a finished step of a Kubernetes object, and notes it if Pulumi only forgot it."""
+        if (step["op"], step["type"]) == ("replace", urns.LIFTED):
+            step = {"op": "delete", "type": "kubernetes:", "urn": step["urn"], "old": step["old"]}
         if not step["type"].startswith("kubernetes:") or step["op"] not in _VERBS:
             return
         inputs = dig(step, "new", "inputs") or dig(step, "old", "inputs")

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from tenantry.components.support.notes import is_note
+from tenantry.components.support.urns import LIFTED
 from tenantry.errors import SpecPath
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.cluster import Rendering
@@ -27,7 +28,7 @@ from tenantry.plan.differ import Difference
 from tenantry.plan.fields import changed_fields, field_path
 from tenantry.plan.lifecycle import Removal
 from tenantry.plan.model import Action, Address, ClusterPlan, Step
-from tenantry.plan.removals import Decision, Remaining
+from tenantry.plan.removals import Decision, Leaving, Remaining, releases
 from tenantry.rollout.events import diagnostic_text, failure_reasons
 from tenantry.spec.secret import SecretInput
 
@@ -77,11 +78,11 @@ def read_preview(
     plan.is_new = any(
         s["op"] == "create" and _type_token(s) == "pulumi:pulumi:Stack" for s in previewed
     )
-    previewed = [step for step in previewed if _is_change(step)]
-    deleted = _really_deleted(previewed, rendering)
+    previewed = [step for step in map(_as_deletion, previewed) if _is_change(step)]
+    deleted, released = _really_deleted(previewed, rendering)
     for step in previewed:
         key = _key_of_step(step)
-        planned = _plan_step(step, key, deleted, rendering.catalog)
+        planned = _plan_step(step, key, deleted, released, rendering.catalog)
         tenant = dig(_resource_of(step), "inputs", "metadata", "labels", TENANT)
         old, new = (_rendered_body(step.get(side)) for side in ("oldState", "newState"))
         is_new = planned.action in (Action.CREATE, Action.ADOPT)
@@ -90,10 +91,20 @@ def read_preview(
     return plan
 
 
-def _really_deleted(previewed: list[PreviewStep], rendering: Rendering) -> set[Key]:
-    """The keys of the objects that leave the cluster, and not only Pulumi's state.
+def _as_deletion(step: PreviewStep) -> PreviewStep:
+    """Shows the step that replaces a lifted part of a fence as the deletion that it is."""
+    if step["op"] != "replace" or _type_token(step) != LIFTED:
+        return step
+    return {"op": "delete", "urn": step["oldState"]["urn"], "oldState": step["oldState"]}
 
-    Beside what Pulumi deletes, those are the contents of a deleted namespace, and revoked access.
+
+def _really_deleted(
+    previewed: list[PreviewStep], rendering: Rendering
+) -> tuple[set[Key], Container[Key]]:
+    """The objects that leave the cluster and not only Pulumi's state, and those of any release.
+
+    Beside what Pulumi deletes, the first are the contents of a deleted namespace, revoked access,
+    and what an audit or a release takes away.
     """
     dropped = {_key_of_step(step): step["oldState"] for step in previewed if step["op"] == "delete"}
     deleted = {key for key, state in dropped.items() if not state.get("retainOnDelete")}
@@ -103,11 +114,14 @@ def _really_deleted(previewed: list[PreviewStep], rendering: Rendering) -> set[K
         if key not in deleted and dig(state, "inputs", "metadata", "name") == key.name
     ]
     remaining = Remaining((obj for obj in rendering.objects if obj.key not in dropped), forgotten)
-    return deleted | {
+    released = releases([Leaving(obj, obj) for obj in forgotten], remaining)
+    deleted |= {
         obj.key
         for obj in forgotten
-        if remaining.revokes(obj) or namespace_key(obj.key.namespace) in deleted
+        if remaining.takes_back(obj) or namespace_key(obj.key.namespace) in deleted
     }
+    deleted |= {key for key, each in released.items() if each.removal is Removal.DELETE}
+    return deleted, released
 
 
 def _diagnostics(digest: dict[str, Any], *severities: str) -> list[str]:
@@ -147,7 +161,9 @@ def _key_of_step(step: PreviewStep) -> Key:
     return Key("", _type_token(step), "", step["urn"].split("::", 3)[3])
 
 
-def _plan_step(step: PreviewStep, key: Key, deleted: Container[Key], catalog: Catalog) -> Step:
+def _plan_step(
+    step: PreviewStep, key: Key, deleted: Container[Key], released: Container[Key], catalog: Catalog
+) -> Step:
     """Turns one of Pulumi's steps into one of the plan's."""
     op, old, new = (
         step["op"],
@@ -157,7 +173,8 @@ def _plan_step(step: PreviewStep, key: Key, deleted: Container[Key], catalog: Ca
     if op == "delete":
         removal = Removal.DELETE if key in deleted else Removal.LEAVE_BEHIND
         with_namespace = namespace_key(key.namespace) in deleted
-        return steps.removed(key, old, Decision(removal), with_namespace, catalog)
+        decision = Decision(removal, is_released=key in released)
+        return steps.removed(key, old, decision, with_namespace, catalog)
     if op in ("create", "import"):
         return steps.created(key, new, Action.CREATE if op == "create" else Action.ADOPT)
     changed = changed_fields(old, new)

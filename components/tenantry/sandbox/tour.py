@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tenantry.errors import Refusal
 from tenantry.kube.client import Client, Json
 from tenantry.kube.snapshot import Snapshot
+from tenantry.objects.audit import is_audited
 from tenantry.objects.kinds import RBAC
 from tenantry.objects.model import ENFORCE, TENANT
 
@@ -66,7 +67,7 @@ def namespaces(client: Client) -> list[Namespace]:
             Namespace(
                 tenant=labels[TENANT],
                 name=name,
-                pod_security=labels.get(ENFORCE, ""),
+                pod_security="under audit" if is_audited(namespace) else labels.get(ENFORCE, ""),
                 quota=hard,
                 network_policies=len(inside[name, "NetworkPolicy"]),
                 deployments=[each["metadata"]["name"] for each in inside[name, "Deployment"]],

@@ -20,6 +20,11 @@ class Ceilings(Spec):
     pod_security: PodSecurity | None = Field(None, description="The weakest Pod Security level.")
     tiers: list[str] | None = Field(None, description="The tiers that a tenant may extend.")
 
+    @property
+    def bounds_anything(self) -> bool:
+        """Whether there is any ceiling at all."""
+        return any(self.paths()) or self.tiers is not None
+
     def paths(self) -> Iterator[SpecPath]:
         """Yields the path of each of a tenant's values that is bounded, apart from `extends`."""
         if self.pod_security:

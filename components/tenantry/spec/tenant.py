@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from tenantry.errors import Problem
 from tenantry.lookups import built_once
@@ -21,7 +21,16 @@ from tenantry.spec.quota import QuotaKey, check_quota_amount
 from tenantry.spec.sharing import Sharing
 from tenantry.text import did_you_mean
 
-Decommission = Literal["delete", "keep"]
+ONLY_NAMESPACES = "only a tenant or one of its namespaces can be released"
+
+
+def _check_not_release(mark: object) -> object:
+    if mark == "release":
+        raise ValueError(f"{ONLY_NAMESPACES}; use 'delete' or 'keep' here")
+    return mark
+
+
+Decommission = Annotated[Literal["delete", "keep"], BeforeValidator(_check_not_release)]
 NamespaceDecommission = Literal["delete", "keep", "release"]
 Enforcement = Literal["enforce", "audit"]
 PodSecurity = Literal["restricted", "baseline", "privileged"]

@@ -41,6 +41,8 @@ def secret(name):
         ("adopt: true", "takes over"),
         ("${vars.key}: yes", "takes over"),
         ("namespaces: {old: {adopt: true}}", "takes over"),
+        ("enforcement: audit", "lifts Pod Security"),
+        ("namespaces: {old: {decommission: release}}", "live on without tenantry's policies"),
         ("namespaces: {monitoring: }", "a namespace of the add-on grafana"),
         ("namespaces: {bank: {}}", "the name of the tenant bank"),
         ("sharing: {a: {accept: privilegedPods, reason: 'We: need it'}}", "a risk to other"),

@@ -81,7 +81,11 @@ def _judge_outsider(grant: Grant, tenancy: Tenancy, reach: Reach, ledger: Ledger
     owner = tenancy.owner[grant.namespace]
     link = tenancy.grant_link(grant)
     message = f"{subject} holds {grant.role.name} in {owner}'s namespace {grant.namespace}"
-    if declaration := tenancy.guest_declaration(grant, subject):
+    declaration = tenancy.guest_declaration(grant, subject)
+    if not (declaration or binding.origin or binding.tenant or subject.namespace):
+        # It was there before the namespace was adopted, or was made by hand since.
+        declaration = tenancy.audit_declaration(grant.namespace)
+    if declaration:
         ledger.allow("outsider", "", message, (link,), declaration)
         reach.judge_guest(grant, declaration)
     elif binding.origin and (binding.addon or binding.operator):

@@ -97,7 +97,8 @@ class Connections:
         namespace = received.namespace
         target = self._tenancy.owner[namespace]
         sources = {} if received.in_doubt else self._sources(received, in_doubt=False)
-        declaration = self._find_declaration(received)
+        audit = self._tenancy.audit_declaration(namespace)
+        declaration = audit or self._find_declaration(received)
         if not sources:
             if not declaration:
                 self._warn_of_doubt(received)
@@ -108,6 +109,8 @@ class Connections:
         is_many = len(names) > _FEW
         for source in [""] if is_many else names:
             self._ledger.add_edge(source, target, "network", declaration)
+        if audit:
+            return  # Its own exception says that it is open.
         sent, ports = sources[names[0]]
         who = f"{names[0]} and many other tenants" if is_many else some(names)
         on = "any port" if tuple(ports) == network.ANY_PORT else some(list(map(str, ports)))
@@ -125,6 +128,8 @@ class Connections:
             remedy += ", or narrow apiServer.cidrs"
         if (sent.cidr or received.cidr) and not self._tenancy.spec.pod_cidrs:
             remedy += "; if no pod has such an address, list the pods' ranges under podCidrs"
+        if self._tenancy.audit_declaration(sent.namespace):
+            remedy += f"; nothing limits the egress of {sent.namespace} while it is under audit"
         remedy += _internet_hint(sent)
         self._ledger.refuse("connection", tenant, message, chain, remedy, at=chain[-1])
 
@@ -167,7 +172,7 @@ class Connections:
         tenant = self._tenancy.owner[namespace]
         path = self._tenancy.path(namespace, "network", direction, name)
         other = peer.tenant or self._tenancy.owner.get(peer.namespace or "")
-        if path in self._used or other == tenant:
+        if path in self._used or other == tenant or self._tenancy.audit_declaration(namespace):
             return
         if other:
             opposite = "egress" if direction == "ingress" else "ingress"

@@ -11,6 +11,8 @@ from tenantry.text import visible
 Locate = Callable[[Iterable[Problem]], list[Problem]]
 """Adds the file and line to problems, as a resolved cluster's `tree.locate` does."""
 
+UNDER_AUDIT = "audit"
+"""The kind of the exception that each namespace under audit is."""
 REPEATS = 10
 """How many findings of one kind are printed as text."""
 
@@ -79,6 +81,11 @@ class Verdict:
     warnings: Sequence[Problem] = ()
     """Doubts that stop nothing, such as a declaration that nothing uses."""
     edges: Sequence[Edge] = ()
+
+    @property
+    def audited(self) -> list[str]:
+        """The tenants that have a namespace under audit, and so are not isolated."""
+        return sorted({each.tenant for each in self.exceptions if each.kind == UNDER_AUDIT})
 
     def located(self, locate: Locate) -> "Verdict":
         """Returns a copy in which everything has its file and line, ready to print."""

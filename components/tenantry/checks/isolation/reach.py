@@ -294,6 +294,11 @@ class Reach:
         """Reports that a tenant can run privileged pods, unless Pod Security there forbids them."""
         if self._pod_security.get(namespace) in ("baseline", "restricted"):
             return
+        if self._tenancy.audit_declaration(namespace):
+            # Its own exception says so. A `sharing` entry still counts as used, for later.
+            if self._tenancy.settings[namespace].pod_security == "privileged":
+                self._tenancy.risk_declaration(namespace, "privilegedPods")
+            return
         is_owned = namespace in self._tenancy.owner
         path = self._tenancy.path(namespace, "podSecurity") if is_owned else chain[-1].path
         link = Problem(f"Pod Security lets privileged pods into {namespace}", path)

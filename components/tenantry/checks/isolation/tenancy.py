@@ -9,7 +9,7 @@ from tenantry.checks.isolation import authorizer
 from tenantry.checks.isolation.authorizer import Grant, Subject
 from tenantry.errors import Problem, SpecPath
 from tenantry.objects.lenient import is_manifest, path_in
-from tenantry.objects.model import KubeObject
+from tenantry.objects.model import AUDIT, KubeObject
 from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.objects.tenant import setting_path
 from tenantry.spec.access import Subjects
@@ -24,6 +24,7 @@ CATCH_ALL = (
     Subject("Group", "system:unauthenticated"),
     Subject("User", "system:anonymous"),
 )
+AUDIT_REASON = "It is under audit"
 _RANKS = {title: rank for rank, title in enumerate(BUILT_IN_ROLES)}
 
 
@@ -192,6 +193,12 @@ class Tenancy:
     ) -> Declaration | None:
         """Finds the `sharing` entry by which a namespace accepts this risk, for `role` if given."""
         return self._use_declaration(namespace, ("accept", risk), role)
+
+    def audit_declaration(self, namespace: str) -> Declaration | None:
+        """Finds the `enforcement: audit` of a tenant's namespace."""
+        if namespace not in self.settings or self.settings[namespace].enforcement != AUDIT:
+            return None
+        return Declaration(AUDIT_REASON, self.path(namespace, "enforcement"))
 
     def applies_in(self, declaration: Declaration, namespace: str) -> bool:
         """Says whether a declaration is among a namespace's `sharing` entries."""

@@ -1,10 +1,12 @@
 """The base class of the components."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import pulumi
 
+from tenantry.components.support.audit import with_their_enforcement
 from tenantry.components.support.checks import Checked, Checks
 from tenantry.components.support.declared import note_component, this_run
 from tenantry.components.support.engine import (
@@ -139,13 +141,11 @@ class Component(pulumi.ComponentResource):
         server = None if api_server is None else self._resolved(ApiServer, api_server)
         data = {"name": cluster_name, "tenants": {name: tenant}, "apiServer": server}
         with without_traceback():
-            spec = with_locked_values(
-                self._resolved(ClusterSpec, data),
-                this_run().declared[urn_prefix],
-                self,
-                lambda: connection_for_provider(self._passed_provider()),
-                controllers_only,
-            )
+            spec, declared = self._resolved(ClusterSpec, data), this_run().declared[urn_prefix]
+            connect = partial(connection_for_provider, self._passed_provider())
+            spec = with_locked_values(spec, declared, self, connect, controllers_only)
+            if controllers_only:
+                spec = with_their_enforcement(spec, declared, self, connect)
             cluster = self._rendered(spec)
             selection = Selection(cluster.rendering, False, {name}, controllers_only)
             for operator, site, _ in selection.copies if controllers_only else ():

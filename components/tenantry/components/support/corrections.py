@@ -13,6 +13,7 @@ from tenantry.components.support.inputs import LONGEST_NOTE
 from tenantry.components.support.root import Root
 from tenantry.errors import format_path
 from tenantry.live import writes
+from tenantry.live.adoption import has_a_past, keep_the_past
 from tenantry.live.preflight.model import Preflight
 from tenantry.objects.kinds import gives_access, is_crd
 from tenantry.objects.live import LiveObject
@@ -117,7 +118,8 @@ class Corrections:
         """An object's hooks: those that every object has, and `_prepare` if it needs that."""
         live = self._preflight.snapshot.get(obj.key)
         is_shared = live and not is_crd(obj.key) and any(map(is_exposed, live.managed_fields))
-        if not (is_shared or obj.key in self._preflight.preparations):
+        is_special = obj.key in self._preflight.preparations or (live and has_a_past(obj, live))
+        if not (is_shared or is_special):
             return self._hooks_of_all.binding
         self._to_prepare[urns.type_token(obj.body["apiVersion"], obj.key.kind), name] = obj
         return self._preparing
@@ -151,6 +153,8 @@ class Corrections:
 
         if live:
             writes.edit_managers(client, obj, live, managers)
+        if live and has_a_past(obj, LiveObject(live)):
+            keep_the_past(client, obj, LiveObject(live))
 
 
 def _with_metadata_of(live: Body, body: Body) -> Body:

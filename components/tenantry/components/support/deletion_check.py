@@ -1,6 +1,6 @@
 """The DeletionCheck: a resource that asks the cluster before Pulumi may delete what it depends on.
 
-It also lets the finalizers finish that need those objects.
+It also lets the finalizers finish that need those objects, and releases a namespace marked so.
 It is a dynamic resource, since nothing else runs under `pulumi destroy`: a delete hook would make
 that command fail without `--run-program`. The state names `Provider` by its module and class, and
 holds `DeletionCheck`'s inputs, so all of those are frozen.
@@ -45,7 +45,7 @@ class Provider(dynamic.ResourceProvider):
         # This process is the provider's alone, and would print a refusal with a traceback.
         sys.tracebacklimit = 0
         try:
-            if _props["objects"]:
+            if _props["objects"] or _props.get("release"):
                 _require_consent(_props)
         except Refusal as error:
             raise Refused(f"{error}\n{_WAY_OUT}") from None
@@ -64,7 +64,7 @@ class DeletionCheck(dynamic.Resource, module="tenantry", name="DeletionCheck"):
         """:param objects: The manifests' metadata as JSON. With none, it objects to nothing.
         :param cluster: `uid`, `context`, `kubeconfig`, `stacks` and `dataKinds`. With a
             `namespace`, the UID is that one's, and nothing outside it is read. `crds` may name
-            the CRDs of each operator.
+            the CRDs of each operator, and `release` a namespace to release.
         """
         secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])
         inputs = {"objects": [*objects], **cluster}
@@ -72,11 +72,12 @@ class DeletionCheck(dynamic.Resource, module="tenantry", name="DeletionCheck"):
 
 
 def _require_consent(inputs: dict[str, Any]) -> None:
-    """Raises Refusal unless this is the stack's cluster, and each object there can go."""
+    """Raises Refusal unless this is the right cluster, each object can go and any release ends."""
     # Imported here, so that a deploy which deletes nothing does not wait for them.
     from tenantry.kube.client import Client
     from tenantry.kube.identity import identify, identify_by_namespace
     from tenantry.live.last_check import clear_the_way
+    from tenantry.live.release import release
     from tenantry.objects.live import LiveObject
     from tenantry.operators.catalog import known_operators
 
@@ -88,4 +89,8 @@ def _require_consent(inputs: dict[str, Any]) -> None:
     catalog.data_kinds.update((group, kind) for group, kind in inputs["dataKinds"])
     stored = [LiveObject(json.loads(text)) for text in inputs["objects"]]
     crds = inputs.get("crds") or {}
-    clear_the_way(client, catalog, inputs["stacks"], stored, crds, as_owner=bool(namespace))
+    if stored:
+        clear_the_way(client, catalog, inputs["stacks"], stored, crds, as_owner=bool(namespace))
+    names = [inputs["release"]] if inputs.get("release") else []
+    if errors := release(client, catalog, names, inputs["stacks"]):
+        raise Refusal(*errors.values())

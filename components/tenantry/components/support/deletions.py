@@ -65,6 +65,22 @@ def declare_step(
     return pulumi.Stash(name, input=listed or before, opts=pulumi.ResourceOptions(hooks=binding))
 
 
+async def take_step(name: str, listed: list[str]) -> bool:
+    """Declares a step, and says whether Pulumi took it now. A preview or a refresh does not.
+
+    It is taken whenever anything is listed, also if that is the same as the last time.
+    """
+    taken: list[bool] = []
+
+    async def note() -> None:
+        taken.append(True)
+
+    is_repeated = listed and listed == last_listed(name)
+    if step := declare_step(name, [*listed, "again"] if is_repeated else listed, note):
+        await step.urn.future()
+    return bool(taken and listed)
+
+
 def last_listed(name: str) -> list[str] | None:
     """What a step listed when it was last taken, or None if it never was."""
     stored = this_run().state.find("pulumi:index:Stash", name)

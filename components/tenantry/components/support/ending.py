@@ -16,6 +16,7 @@ from tenantry.components.support.checks import Checked
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.deletions import declare_deletions
 from tenantry.components.support.engine import program_end
+from tenantry.components.support.fences import release_namespaces
 from tenantry.components.support.finalizing import finalize
 from tenantry.components.support.guards import Guards
 from tenantry.components.support.leftovers import Leftovers
@@ -71,10 +72,13 @@ class Ending:
         await self._program_end()
         preflight = self._preflight
         declared = this_run().declared_on(preflight.identity.uid)
+        unreleased = await release_namespaces(self._root, checked, preflight, declared)
+        self._guards.call_off_releases(preflight, unreleased, declared)
         held, reasons = await finalize(self._root, preflight, declared)
         self._leftovers.hold(held, "held-for-finalizers")
         self._guards.stand_down(preflight, held | preflight.held_after_leaving, declared)
-        errors = [*checked.held, *reasons, *await pods, *await self._delete_last(held)]
+        errors = [*checked.held, *unreleased.values(), *reasons, *await pods]
+        errors += await self._delete_last(held)
         if pulumi.runtime.is_dry_run():
             messages.warn(reasons)
             return

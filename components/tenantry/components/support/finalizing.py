@@ -1,11 +1,11 @@
 """The step of a deploy in which finalizers finish, before Pulumi deletes what they need."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import pulumi
 
 from tenantry.components.support import messages
-from tenantry.components.support.deletions import declare_step, last_listed
+from tenantry.components.support.deletions import take_step
 from tenantry.components.support.root import Root
 from tenantry.errors import Problem, TenantryError
 from tenantry.live.finalizers import Finalization, names_of
@@ -27,7 +27,8 @@ async def finalize(
         if not any(part.key in declared for part in each.teardown.parts)
     ]
     due = [each for each in teardowns if each.verdict.awaited and not each.is_stopped]
-    if await _take_step(root.name_for("tenantry-finalizers"), due) and preflight.finalizers:
+    listed = sorted({f"{live.key} {live.uid}" for each in due for live in each.verdict.awaited})
+    if await take_step(root.name_for("tenantry-finalizers"), listed) and preflight.finalizers:
         awaited = names_of(live for each in due for live in each.verdict.awaited)
         pulumi.log.info(str(Problem(f"Waiting for the finalizers of {awaited}")))
         try:
@@ -41,21 +42,6 @@ async def finalize(
     problems = (problem for each in stopped if not each.is_held for problem in each.problems)
     errors = [messages.redacted(f"{HELD}{problem}") for problem in problems]
     return _held_for(stopped, preflight, declared), errors
-
-
-async def _take_step(name: str, due: Sequence[Finalization]) -> bool:
-    """Declares the step, and says whether Pulumi took it. A preview or a refresh does not."""
-    taken: list[bool] = []
-
-    async def note() -> None:
-        taken.append(True)
-
-    listed = sorted({f"{live.key} {live.uid}" for each in due for live in each.verdict.awaited})
-    if listed and listed == last_listed(name):
-        listed.append("again")
-    if step := declare_step(name, listed, note):
-        await step.urn.future()
-    return bool(taken and due)
 
 
 def _held_for(

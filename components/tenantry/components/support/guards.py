@@ -15,8 +15,17 @@ from tenantry.components.support.object_resource import ObjectResource
 from tenantry.components.support.stored import MARKS, RETAINED
 from tenantry.live.preflight.model import Preflight, Stored
 from tenantry.objects.kinds import is_crd
-from tenantry.objects.model import DECOMMISSION, STACK, Body, Key, KubeObject, compact
+from tenantry.objects.model import (
+    DECOMMISSION,
+    STACK,
+    Body,
+    Key,
+    KubeObject,
+    compact,
+    namespace_key,
+)
 from tenantry.plan.lifecycle import Removal, is_namespace
+from tenantry.plan.release import is_marked_for_release
 from tenantry.plan.teardowns import crds_by_operator, may_tear_down
 from tenantry.spec.names import SHARED
 
@@ -78,6 +87,7 @@ class Guards:
     def check(self, name: str, guarded: Collection[ObjectResource]) -> list[pulumi.Resource]:
         """Creates a DeletionCheck for the objects in `guarded` that Pulumi may delete, if any.
 
+        If a Namespace among them is marked `release`, the check also releases that.
         One that is in the state stays there with nothing to check, as dropping it would run it.
         """
         return self._check(self._prefix + name, guarded)
@@ -88,7 +98,9 @@ class Guards:
         if not preflight or (name in this_run().checks and not guarded):
             return []
         deletable = [e for e in guarded if preflight.lifecycle.on_removal(e.obj) is Removal.DELETE]
-        if not (deletable or stored):
+        marked = (e.obj.key.name for e in guarded if is_marked_for_release(self._deployed(e.obj)))
+        released = next(marked, None)
+        if not (deletable or released or stored):
             return []
         catalog = self._checked.selection.rendering.catalog
         objects = [_summary(each, catalog.holds_data(each.obj.key)) for each in deletable]
@@ -105,10 +117,11 @@ class Guards:
         options = pulumi.ResourceOptions(
             parent=self._root,
             aliases=[stored] if stored else None,
-            depends_on=[*deletable],
-            protect=None if deletable else False,
+            depends_on=[*(guarded if released else deletable)],
+            protect=None if deletable or released else False,
         )
-        this_run().checks[name] = DeletionCheck(name, objects, inputs | compact(crds=crds), options)
+        inputs |= compact(crds=crds, release=released)
+        this_run().checks[name] = DeletionCheck(name, objects, inputs, options)
         return [this_run().checks[name]]
 
     def stand_down(
@@ -132,8 +145,7 @@ class Guards:
             else:
                 name = f"namespace/{each.obj.key.name}" if is_namespace(each.obj.key) else ""
             stored = self._state.outputs.get(self._state.checks.get(self._prefix + name, ""), {})
-            is_stale = any(stored.get(key, value) != value for key, value in self._cluster.items())
-            if name and (each.urn in spared or each.obj.key in held or is_stale):
+            if name and (each.urn in spared or each.obj.key in held or self._is_stale(stored)):
                 checks.add(name)
             if each.urn in spared and is_namespace(each.obj.key) and not _is_shared(each):
                 guard = f"{each.urn_prefix}{each.obj.key.name}"
@@ -141,6 +153,29 @@ class Guards:
         for name in sorted(checks):
             self.check(name, ())
         self._stand_down_for_moves(declared)
+
+    def call_off_releases(
+        self, preflight: Preflight, unfinished: Collection[str], declared: Collection[Key]
+    ) -> None:
+        """Empties each check that Pulumi would drop, and that must not then release its namespace.
+
+        That has only moved, to another component or stack, or this deploy has tried already. A
+        check whose credentials have changed would fail.
+        """
+        for name, urn in self._state.checks.items():
+            stored = self._state.outputs[urn]
+            namespace = stored.get("release") if stored.get("uid") == self._cluster["uid"] else None
+            if not namespace or name in this_run().checks:
+                continue
+            key = namespace_key(namespace)
+            has_moved = key in declared or key in preflight.given_up
+            is_settled = key in preflight.leaving and self._is_stale(stored)
+            if has_moved or is_settled or namespace in unfinished:
+                self._check(name, ())
+
+    def _is_stale(self, stored: Mapping[str, Any]) -> bool:
+        """Whether a stored check has another way to the cluster than this deploy."""
+        return any(stored.get(key, value) != value for key, value in self._cluster.items())
 
     def _stand_down_for_moves(self, declared: Collection[Key]) -> None:
         """Empties each check that Pulumi would drop, and so run, though its objects stay.

@@ -12,6 +12,7 @@ from tenantry.components.support.corrections import Corrections
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.ending import Ending
 from tenantry.components.support.engine import is_mocked, wait_for
+from tenantry.components.support.fences import change_fences
 from tenantry.components.support.guards import Guards
 from tenantry.components.support.inputs import provider_inputs
 from tenantry.components.support.leftovers import Leftovers
@@ -170,6 +171,7 @@ class Registrar:
         )
         self._corrections.refuse_a_replaced_provider()
         self._corrections.delete_first()
+        change_fences(root, preflight)
         for stored in preflight.spared:
             self._leftovers.spare(stored)
         ending = Ending(root, preflight, self._leftovers, self._guards)

@@ -8,6 +8,7 @@ from tenantry.objects.kinds import dig, is_crd, is_workload, pod_template
 from tenantry.objects.model import MANAGED_BY, MANAGER, Key, namespace_key
 from tenantry.plan.lifecycle import is_fence
 from tenantry.plan.moves import is_moving
+from tenantry.plan.release import is_marked_for_release
 
 
 def advise(report: DriftReport, stacks: Stacks) -> None:
@@ -63,6 +64,9 @@ def _remedy_for_move(drift: Drift, report: DriftReport) -> str:
 
 def _remedy_for_orphan(drift: Drift, report: DriftReport) -> str:
     """Says what to do about an orphan, which a repair never deletes."""
+    live = report.cluster.live.get(drift.key)
+    if live and is_marked_for_release(live):
+        return f"{redeploy_advice(drift)}, which releases it"
     if not drift.pending:
         return "declare it, or delete it with kubectl; a repair deletes no orphan"
     if report.cluster.catalog.holds_data(drift.key):

@@ -13,6 +13,7 @@ from tenantry.live.preflight import (
     deletions,
     dropped,
     edits,
+    fences,
     helm,
     holds,
     hosting,
@@ -68,6 +69,7 @@ def run_preflight(client: Client, identity: ClusterIdentity, proposal: Proposal)
     images.check(proposal, result)
     holds.settle(proposal, result)
     teardowns.settle(result)
+    fences.settle(proposal, result)
     result.refusals += prerequisites.missing_namespaces(proposal, result)
     add_loss_notices(proposal, result)
     return result

@@ -1,4 +1,4 @@
-"""Keeps a deploy from taking over an object, unless it is ours, was released, or has `adopt`."""
+"""Keeps a deploy from taking over an object, unless it is ours, was kept, or has `adopt`."""
 
 from tenantry.errors import Problem
 from tenantry.live.preflight.handover import Handover
@@ -88,16 +88,17 @@ def _why_not_from_other_stack(obj: KubeObject, live: LiveObject, proposal: Propo
         return (
             f"belongs to the stack {live.stack}. To move a tenant within a project, change its "
             "`stack`. Otherwise mark it `decommission: keep`, deploy that stack, take it out of "
-            "that stack's scope and deploy again. If that stack was "
+            "that stack's scope and deploy again; with `decommission: release`, adopt it "
+            "afterwards. If that stack was "
             f"renamed or is gone, run `pulumi config set tenantry:takeOverFrom {live.stack}`"
         )
-    if _stays_released(obj, proposal):
-        # Otherwise both stacks would see it as released, and each would take it from the other.
-        return f"was released by the stack {live.stack}; remove `decommission: keep` to take it"
+    if _stays_kept(obj, proposal):
+        # Otherwise both stacks would see it as given up, and each would take it from the other.
+        return f"was kept by the stack {live.stack}; remove `decommission: keep` to take it"
     return _why_not_ours(obj, live, proposal.selection.rendering)
 
 
-def _stays_released(obj: KubeObject, proposal: Proposal) -> bool:
+def _stays_kept(obj: KubeObject, proposal: Proposal) -> bool:
     """Whether the files say `keep` for the object's namespace or, with no tenant, the cluster.
 
     Its own mark does not count, since an object may be kept for its own sake.
@@ -119,10 +120,16 @@ def _why_not_ours(obj: KubeObject, live: LiveObject, rendering: Rendering) -> st
         adopted, where = _adoption(obj, spec)
         remedy = f"set `adopt: true` on {where} to take it over" if where else "delete it first"
         return None if adopted else f"already exists and is not tenantry's; {remedy}"
-    if live.tenant and not obj.tenant and obj.key.kind == "Namespace" and not live.mark:
+    if (
+        live.tenant
+        and not obj.tenant
+        and obj.key.kind == "Namespace"
+        and live.mark in (None, "release")
+    ):
         return (
             f"belongs to the tenant {live.tenant}, and would lose its policies. Put the tenant "
-            "back, set `decommission: keep` on the namespace, deploy, and then remove it"
+            "back, set `decommission: keep` on the namespace, deploy, and then remove it. With "
+            "`decommission: release`, remove it before the add-on comes, and then adopt it"
         )
     if live.tenant != obj.tenant and holds_data(obj.key):
         adopted, where = _adoption(obj, spec)

@@ -35,6 +35,12 @@ def add_loss_notices(proposal: Proposal, result: Preflight) -> None:
         elif mark == "keep" and obj.key.kind == "Namespace":
             message = "is marked to be kept: when it leaves the files, it stays in the cluster"
             result.standing.append(Problem(f"{obj.key} {message}", obj.origin))
+        elif mark == "release":
+            message = (
+                "is marked for release: when it leaves the files, it stays with its workloads, "
+                "and loses tenantry's members and policies"
+            )
+            result.standing.append(Problem(f"{obj.key} {message}", obj.origin))
     outlooks = deleted | marked
     contents = _irreplaceable_contents(
         result.snapshot.client, catalog, {key.name for key in outlooks if key.kind == "Namespace"}

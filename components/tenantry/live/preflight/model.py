@@ -168,6 +168,18 @@ class Preflight:
     """What it deletes after the last one, so that Pulumi never waits for a tenant's finalizer."""
     narrowed: list[tuple[LiveObject, list[Body]]] = field(default_factory=list)
     """The bindings that a finalizer needs, each with the subjects that it keeps until then."""
+    audited: set[str] = field(default_factory=set)
+    """The namespaces that the deploy has under audit."""
+    lifted: dict[Key, LiveObject] = field(default_factory=dict)
+    """The quotas, LimitRanges and policies that tenantry deletes there, before Pulumi's steps."""
+    raised: dict[str, list[KubeObject]] = field(default_factory=dict)
+    """The coming NetworkPolicies of each namespace whose audit ends."""
+    released: set[str] = field(default_factory=set)
+    """The namespaces that have left the files, and that tenantry releases after Pulumi's steps."""
+    given_up: Collection[Key] = ()
+    """What is still in the files, and is now another stack's to deploy."""
+    stacks: Sequence[str] = ()
+    """The stamps that count as this stack's."""
     finalizers: Finalizers | None = None
     """What must finish before the deploy removes a namespace or a controller."""
 

@@ -7,9 +7,12 @@ from tenantry.kube.snapshot import Snapshot
 from tenantry.live.crd_upgrade import check_crd_upgrades, unserved
 from tenantry.live.operators import live_warnings, reader
 from tenantry.live.preflight.model import Fault, Preflight, Proposal
+from tenantry.objects.admission.policy import is_for_audit
+from tenantry.objects.audit import is_audited
 from tenantry.objects.crds import defined_kind, served_versions
 from tenantry.objects.kinds import CRD, is_crd
 from tenantry.objects.model import Key, KubeObject, namespace_key
+from tenantry.plan.lifecycle import is_namespace
 from tenantry.spec.stacks import team_stacks
 
 
@@ -45,11 +48,13 @@ def check(proposal: Proposal, result: Preflight) -> None:
 def shared_half_needed(proposal: Proposal) -> list[KubeObject]:
     """The shared objects that the selection relies on, and nothing in this program creates."""
     used = {None, *(copy.operator.operator for copy in proposal.selection.copies)}
+    audits = any(is_audited(obj) for obj in proposal.selection.objects if is_namespace(obj.key))
     return [
         obj
         for obj in (proposal.selection.rendering.objects if proposal.selection.tenants else ())
         if not (obj.tenant or obj.addon or is_crd(obj.key) or proposal.will_exist(obj.key))
         and obj.operator in used
+        and (audits or not is_for_audit(obj.key))
     ]
 
 
@@ -83,6 +88,12 @@ def _missing_shared_half(
     missing = [obj for obj in shared_half_needed(proposal) if not snapshot.get(obj.key)]
     if not missing:
         return []
+    if all(is_for_audit(obj.key) for obj in missing):
+        message = (
+            "this cluster's admission policies are of an earlier release, and would refuse in a "
+            "namespace under audit; deploy the shared half with this release first"
+        )
+        return [Problem(message)]
     operators = sorted({obj.operator for obj in missing if obj.operator})
     if proposal.whole_stack:
         remedy = "the cluster's own stack, or the one whose scope has `shared`, must go first"

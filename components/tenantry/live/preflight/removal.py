@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from tenantry.errors import Problem
-from tenantry.kube.client import Client
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.preflight.adoption import is_still_ours
 from tenantry.live.preflight.handover import Handover
@@ -23,6 +22,7 @@ from tenantry.objects.model import (
 from tenantry.objects.published import DECLARATIONS
 from tenantry.plan.data import claims_in_files
 from tenantry.plan.lifecycle import Removal, is_namespace
+from tenantry.plan.release import is_marked_for_release
 from tenantry.plan.removals import Decision, Leaving, Remaining, decide, why_foreign
 from tenantry.text import some
 
@@ -38,10 +38,14 @@ def check(proposal: Proposal, result: Preflight) -> None:
     given_up = (stored for key, stored in result.stored.items() if key in handover.given_up)
     result.spared += (stored for stored in given_up if not _is_forgotten(stored, result))
     decisions = decide(leaving.values(), result.lifecycle, remaining, result.dependents.taken_with)
+    result.given_up, result.stacks = handover.given_up.keys(), proposal.stacks
+    result.released = {k.name for k, d in decisions.items() if d.is_released and is_namespace(k)}
     for key, decision in decisions.items():
         each = leaving[key]
         result.leaving[key] = _with_settings(result.stored[key].obj if each.stored else each.obj)
         _carry_out(each, decision, proposal, result)
+        if remaining.lifts(each.obj) and decision.removal is Removal.DELETE:
+            result.lifted[key] = LiveObject(each.obj.body)
     result.deleted_first |= {live.key: live for live in _access_to_revoke(decisions, result)}
     for key, each in leaving.items():
         stays_whole = each.foreign or each.obj.mark or namespace_key(key.namespace) in leaving
@@ -51,7 +55,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
 
     ours = [each.obj for each in leaving.values() if not each.foreign]
     result.refusals += _shared_half_dropped(proposal, ours)
-    result.faults += _shared_halves_still_used(proposal, snapshot.client, ours)
+    result.faults += _shared_halves_still_used(proposal, snapshot, ours)
     result.faults += _marks_withdrawn(proposal, result)
     if crds := sorted(obj.key.name for obj in ours if is_crd(obj.key) and not obj.mark):
         message = (
@@ -88,12 +92,12 @@ def _leaving(proposal: Proposal, result: Preflight, handover: Handover) -> Itera
         elif not stored and live.was_applied and proposal.covers(live):
             if _is_another_components(live, proposal, snapshot):
                 continue
-            # What another stack released comes along with a namespace that this one has taken.
+            # What another stack has kept comes along with a namespace that this one has taken.
             is_inside = live.tenant and live.key.namespace in proposal.namespaces
             was_taken = is_inside or live.tenant in tenants
-            was_released = was_taken and live.mark == "keep"
+            was_kept = was_taken and live.mark == "keep"
             is_revoked = is_inside and handover.revokes(live)
-            if live.stack in proposal.stacks or was_released or is_revoked:
+            if live.stack in proposal.stacks or was_kept or is_revoked:
                 yield Leaving(live, None)
 
 
@@ -174,14 +178,15 @@ def _carry_out(leaving: Leaving, decision: Decision, proposal: Proposal, result:
         if decision.reason and (stored or result.lifecycle.holds_data(obj.key)):
             problem = _refusal(leaving, decision, proposal)
             result.faults.append(Fault([obj.key], problem, _is_in_files(obj.key, stored, result)))
-    elif stored and decision.removal is Removal.DELETE:
+    elif stored and decision.removal is Removal.DELETE and not decision.is_released:
         if _is_protected(stored, result):
             result.spared.append(stored)  # Its mark was held back, and its namespace takes it.
         else:
             result.doomed.add(obj.key)
     elif stored and not _is_forgotten(stored, result):
         result.spared.append(stored)
-        if reason := decision.reason or (_KEPT if is_namespace(obj.key) and obj.tenant else ""):
+        is_kept = is_namespace(obj.key) and obj.tenant and not decision.is_released
+        if reason := decision.reason or (_KEPT if is_kept else ""):
             message = f"{obj.key} has left the files, and stays in the cluster: {reason}"
             result.notices.append(Problem(message))
 
@@ -227,6 +232,8 @@ def _access_to_revoke(decisions: Mapping[Key, Decision], result: Preflight) -> I
             or result.lifecycle.leaves_behind(stored.obj)
         )
         is_revoked = decision.removal is Removal.DELETE and gives_access(key)
+        if decision.is_released or key in result.lifted:
+            continue
         if live and is_left and is_revoked and namespace_key(key.namespace) not in result.doomed:
             message = f"{key} gives access that the files no longer give, so this deploy deletes it"
             result.notices.append(Problem(message))
@@ -260,15 +267,19 @@ def _shared_half_dropped(proposal: Proposal, left: Collection[KubeObject]) -> It
 
 
 def _shared_halves_still_used(
-    proposal: Proposal, client: Client, left: Collection[KubeObject]
+    proposal: Proposal, snapshot: Snapshot, left: Collection[KubeObject]
 ) -> Iterator[Fault]:
     """Finds each operator's shared half that must stay, as other stacks have its controllers."""
     staying = {obj.operator for obj in proposal.selection.objects if not obj.tenant}
+    client = snapshot.client
+    # A release copies the ClusterRoles that its controllers need, so those must still be there.
+    unreleased = {live.key.name for live in snapshot if is_marked_for_release(live)}
     leaving = {live.operator for live in left if not (live.tenant or live.mark)}
     for operator in sorted(filter(None, leaving - staying)):
         bindings, selector = Snapshot(client), f"{OPERATOR}={operator}"
         bindings.read([client.find_resource(RBAC, "RoleBinding")], selector=selector)
-        stacks = {live.stack for live in bindings if live.mark != "keep" and not live.is_editable}
+        in_use = (b for b in bindings if b.mark != "keep" or b.key.namespace in unreleased)
+        stacks = {live.stack for live in in_use if not live.is_editable}
         if others := sorted(filter(None, stacks - set(proposal.stacks))):
             problem = Problem(
                 f"the shared half of {operator} would be removed, but "

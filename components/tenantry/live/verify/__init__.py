@@ -14,6 +14,7 @@ from tenantry.live.fit import HostingFit
 from tenantry.live.operators import live_warnings, reader
 from tenantry.live.verify import proof, refused_rules, rights, settings
 from tenantry.live.verify.admission import admission
+from tenantry.live.verify.audit import NOT_IN_FORCE, waived
 from tenantry.live.verify.evidence import REDEPLOY, Evidence, Home
 from tenantry.live.verify.managed import managed_objects
 from tenantry.live.verify.results import Check, Result, Status, result, worst
@@ -41,6 +42,8 @@ class VerifyReport:
     results: dict[Check, list[Result]]
     warnings: Sequence[Problem]
     traffic: TrafficReport | None = None
+    audited: Sequence[str] = ()
+    """The tenants that have a namespace under audit, and so are not isolated."""
 
     @property
     def ok(self) -> bool:
@@ -84,7 +87,9 @@ def verify(
     finally:
         pool.shutdown(cancel_futures=True)
     traffic = probe(evidence) if probe else None
-    found += traffic.results if traffic else ()
+    if traffic:
+        found += traffic.results
+        found += (r for home in evidence.homes for r in waived(evidence, home, [Check.TRAFFIC]))
 
     def locate(problems: Iterable[Problem]) -> list[Problem]:
         """Adds file and line to the problems, but for those of tenants that are in no file."""
@@ -112,7 +117,8 @@ def verify(
     doubts += [*fit.lost_dns()] or fit.doubts(identify(client).is_sandbox)
     doubts += live_warnings(cluster.rendering.copies, reader(client))
     warnings = Verdict(warnings=doubts).located(locate).warnings
-    return VerifyReport(cluster.name, len(evidence.spec.tenants), by_check, warnings, traffic)
+    tenants = len(evidence.spec.tenants)
+    return VerifyReport(cluster.name, tenants, by_check, warnings, traffic, access.audited)
 
 
 def _with_own_remedy(finding: Finding, evidence: Evidence) -> Finding:
@@ -129,11 +135,14 @@ def _with_own_remedy(finding: Finding, evidence: Evidence) -> Finding:
 
 def _check_namespace(evidence: Evidence, home: Home, neighbours: Sequence[str]) -> Iterator[Result]:
     """Runs one namespace's checks. `neighbours` are other tenants' namespaces to try access to."""
-    yield from settings.quotas(evidence, home)
+    if home.is_audited:
+        yield from waived(evidence, home, NOT_IN_FORCE)
+    else:
+        yield from settings.quotas(evidence, home)
+        yield from admission(evidence, home)
     yield from rights.forbidden(evidence, home, neighbours)
     yield from rights.self_service(evidence, home)
     yield from managed_objects(evidence, home)
-    yield from admission(evidence, home)
 
 
 def _neighbours(homes: Sequence[Home]) -> dict[str, list[str]]:

@@ -16,7 +16,7 @@ from tenantry.live.verify.other_tenants import OtherTenants
 from tenantry.live.verify.server import Server
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import CRD, RBAC
-from tenantry.objects.model import Body, KubeObject, namespace_key
+from tenantry.objects.model import AUDIT, Body, KubeObject, namespace_key
 from tenantry.objects.published import DECLARATIONS
 from tenantry.spec.tenant import NamespaceSpec
 
@@ -46,6 +46,10 @@ class Home(NamedTuple):
     def everyone(self) -> list[Subject]:
         """Every member and ServiceAccount that acts in the namespace."""
         return list(dict.fromkeys([*self.members, *self.accounts]))
+
+    @property
+    def is_audited(self) -> bool:
+        return self.settings.enforcement == AUDIT
 
     @property
     def author(self) -> Subject | None:

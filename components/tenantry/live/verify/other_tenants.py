@@ -13,11 +13,22 @@ from tenantry.checks.isolation.authorizer import bound_role, is_binding
 from tenantry.errors import SpecPath
 from tenantry.kube.snapshot import OURS, Snapshot
 from tenantry.objects.allowances import ANNOTATIONS
+from tenantry.objects.audit import is_audited
 from tenantry.objects.closed_pods import COMPANION
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import RBAC, dig
 from tenantry.objects.live import LiveObject
-from tenantry.objects.model import ENFORCE, MANAGED_BY, MANAGER, TENANT, Key, KubeObject
+from tenantry.objects.model import (
+    AUDIT,
+    ENFORCE,
+    ENFORCEMENT,
+    MANAGED_BY,
+    MANAGER,
+    TENANT,
+    WARN,
+    Key,
+    KubeObject,
+)
 from tenantry.objects.namespace import BUILT_IN_ROLES, DEFAULT_QUOTA, FOUNDATION
 from tenantry.objects.published import DECLARATIONS, declarations_on
 from tenantry.objects.readback import limits_in, members_in
@@ -77,9 +88,13 @@ class OtherTenants:
     def _settings_of(self, namespace: LiveObject) -> NamespaceSpec:
         """Reads a namespace's settings back from its objects. What is missing has its default."""
         name, declared = namespace.key.name, self._declarations[namespace.key.name]
-        level = namespace.labels.get(ENFORCE)
-        is_deployed = writers(namespace.body, ("metadata", "labels", ENFORCE)).deploy
+        by_deploy = writers(namespace.body, ("metadata", "labels", ENFORCEMENT)).deploy
+        is_under_audit = by_deploy and is_audited(namespace)
+        label = WARN if is_under_audit else ENFORCE
+        level = namespace.labels.get(label)
+        is_deployed = writers(namespace.body, ("metadata", "labels", label)).deploy
         fields: dict[str, Any] = {
+            "enforcement": AUDIT if is_under_audit else "enforce",
             "pod_security": level if is_deployed and level in POD_SECURITY_LEVELS else "restricted",
             "labels": namespace.labels,
             "annotations": namespace.annotations,
@@ -159,7 +174,8 @@ def _is_as_deployed(live: LiveObject) -> bool:
     paths: list[SpecPath]
     if live.key[:2] == ("", "Namespace"):
         notes = live.annotations.keys() & {DECLARATIONS, *ANNOTATIONS.values()}
-        paths = [("metadata", "labels", key) for key in (TENANT, ENFORCE)]
+        labels = (TENANT, ENFORCEMENT if is_audited(live) else ENFORCE)
+        paths = [("metadata", "labels", key) for key in labels]
         paths += [("metadata", "annotations", key) for key in notes]
     elif live.key.group == RBAC:
         paths = [(key,) for key in ("subjects", "rules") if live.body.get(key)]

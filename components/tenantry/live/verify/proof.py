@@ -102,7 +102,7 @@ def open_ends(evidence: Evidence) -> Iterator[Result]:
     Such a namespace reaches no other tenant yet, but is open to whatever belongs to no tenant.
     """
     traffic = evidence.live_traffic
-    for home in evidence.homes:
+    for home in (each for each in evidence.homes if not each.is_audited):
         for direction in ("ingress", "egress"):
             if any(o.policy is None for o in traffic.openings(home.name, direction)):
                 message = f"no NetworkPolicy closes {home.name} to {direction} by default"

@@ -131,7 +131,8 @@ def self_service(evidence: Evidence, home: Home) -> Iterator[Result]:
             else:
                 message = f"{who} cannot create a plain {probe.key.kind}: {answer.refusal}"
                 yield result(check, Status.FAILED, home.tenant, message)
-    yield from _check_cannot_open_network(evidence, home)
+    if not home.is_audited:
+        yield from _check_cannot_open_network(evidence, home)
 
 
 def _missing_right_result(

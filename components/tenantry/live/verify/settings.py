@@ -7,10 +7,11 @@ from tenantry.checks.rules import broken_in_cluster
 from tenantry.live.verify.evidence import REDEPLOY, Evidence, Home
 from tenantry.live.verify.results import Check, Result, Status, result
 from tenantry.objects import allowances
+from tenantry.objects.audit import is_audited
 from tenantry.objects.kinds import dig
-from tenantry.objects.limits import Claim, hostname_clashes
+from tenantry.objects.limits import Claim, hostname_clashes, quotas_in_force
 from tenantry.objects.live import LiveObject
-from tenantry.objects.model import ENFORCE, TENANT, KubeObject, namespace_key
+from tenantry.objects.model import ENFORCE, ENFORCEMENT, TENANT, KubeObject, namespace_key
 from tenantry.objects.namespace import quota_of
 from tenantry.objects.published import RULES, RULES_HOLDER, rules_on
 from tenantry.plan.distributions import with_live_exemptions
@@ -107,9 +108,12 @@ def other_tenants(evidence: Evidence) -> Iterator[Result]:
     rules = rules_on(evidence.live.get(RULES_HOLDER))
     for name, namespaces in evidence.others.settings.items() if rules else ():
         every = evidence.spec.tenants[name].namespace_names(name)
-        quotas = {each: quota_of(evidence.tenancy.settings[each]) for each in every}
+        quotas = quotas_in_force({each: evidence.tenancy.settings[each] for each in every})
         tenant = TenantSpec.model_construct(namespaces=namespaces)
         for problem in dict.fromkeys(broken_in_cluster(rules, name, tenant, quotas)):
+            # A namespace under audit has no quota from which to read what its program says.
+            if "quota" in problem.path and namespaces.keys() - quotas.keys():
+                continue
             remedy = "change the program that deploys it, and deploy that"
             yield result(Check.NAMESPACES, Status.FAILED, name, str(problem), remedy=remedy)
 
@@ -119,8 +123,10 @@ def _namespace_differences(declared: KubeObject, live: KubeObject | None) -> Ite
     if live is None:
         yield f"{declared.key} is missing"
         return
+    # Under audit, a level that is enforced is someone else's.
+    pod_security = () if is_audited(declared) else (ENFORCE, f"{ENFORCE}-version")
     for keys, wanted, found in (
-        ((TENANT, ENFORCE, f"{ENFORCE}-version"), declared.labels, live.labels),
+        ((TENANT, ENFORCEMENT, *pod_security), declared.labels, live.labels),
         (tuple(allowances.ANNOTATIONS.values()), declared.annotations, live.annotations),
     ):
         for key in keys:

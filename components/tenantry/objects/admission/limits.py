@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tenantry.objects import allowances
 from tenantry.objects.admission import hosts, policy, solver
+from tenantry.objects.admission.managed import foreign_peers_warning
 from tenantry.objects.model import KubeObject
 
 BAD_STORAGE_CLASS = "this storage class is not allowed"
@@ -82,9 +83,10 @@ def limits_policy() -> list[KubeObject]:
     )
     variables |= hosts.VARIABLES
     add_limit("hostnames", BAD_HOSTNAME, hosts.USED, hosts.MATCHES_A_WILDCARD)
+    validations.append(foreign_peers_warning())
     rules = [
         policy.resource_rule("", "persistentvolumeclaims services", scope="Namespaced"),
-        policy.resource_rule("networking.k8s.io", "ingresses", scope="Namespaced"),
+        policy.resource_rule("networking.k8s.io", "ingresses networkpolicies", scope="Namespaced"),
         *hosts.RULES,
     ]
     match = {"resourceRules": rules, "namespaceSelector": policy.OF_A_TENANT}

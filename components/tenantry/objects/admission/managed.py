@@ -33,6 +33,10 @@ ACCESS_KINDS = ["RoleBinding", "NetworkPolicy"]
 _MANAGED = "tenantry-managed"
 _NAMESPACES = "tenantry-namespaces"
 _USE_THE_FILES = "change it in the fleet's files"
+_USE_NETWORK = (
+    f"{FOREIGN_PEERS}; give each rule a podSelector, or list the peer under `network` in "
+    "the fleet's files"
+)
 _KUBERNETES = (
     "request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || "
     "request.userInfo.username.startsWith('system:node:') || "
@@ -107,7 +111,7 @@ def managed_policy(admins: Subjects, distribution: Distribution) -> list[KubeObj
         ),
         # The solver's node port and NetworkPolicy lead to whichever pod has its label.
         _forbid_unless(
-            "!variables.isWorkload || request.operation == 'DELETE' || "
+            f"!variables.isWorkload || request.operation == 'DELETE' || {policy.IS_AUDITED} || "
             f"!variables.newLabels.exists(labels, '{SOLVER_LABEL}' in labels) && "
             f"!(variables.resource == 'pods' && {solver.has_label('old')})",
             f"{NOT_A_SOLVER}; leave out {SOLVER_LABEL}",
@@ -124,14 +128,8 @@ def managed_policy(admins: Subjects, distribution: Distribution) -> list[KubeObj
             f"{BLOCKS_DELETION}; remove blockOwnerDeletion",
             _SHARED,
         ),
-        _forbid_unless(
-            "variables.resource != 'networkpolicies' || "
-            "request.resource.group != 'networking.k8s.io' || "
-            "variables.new.?spec == variables.old.?spec || "
-            f"{_peers_are_local('ingress', 'from')} && {_peers_are_local('egress', 'to')}",
-            f"{FOREIGN_PEERS}; give each rule a podSelector, or list the peer under `network` in "
-            "the fleet's files",
-        ),
+        # Under audit there is no default deny to undo, and `tenantry-limits` warns of it.
+        _forbid_unless(f"{policy.IS_AUDITED} || {_adds_no_foreign_peer()}", _USE_NETWORK),
     ]
     conditions = {
         "not-trusted": _not_trusted(admins),
@@ -173,6 +171,13 @@ def namespaces_policy(admins: Subjects, distribution: Distribution) -> list[Kube
         policy.OBJECTS | _authorizer_variables(_NAMESPACES),
         {"not-trusted": _not_trusted(admins)},
     )
+
+
+def foreign_peers_warning() -> Body:
+    """Builds the validation that, under audit, warns of a NetworkPolicy that would be refused."""
+    is_ours = _is_ours("variables.new.?metadata.?labels.orValue({})")
+    harmless = f"!({policy.IS_AUDITED}) || {_adds_no_foreign_peer()} || {is_ours}"
+    return policy.limit(harmless, _USE_NETWORK)
 
 
 def _forbid_unless(harmless: str, message: str, by_controller: str = "") -> Body:
@@ -317,6 +322,16 @@ def _same_entries(side: str, wanted: str) -> str:
     return (
         f"{new}.all(key, !{wanted} || key in {old} && {new}[key] == {old}[key]) && "
         f"{old}.all(key, !{wanted} || key in {new})"
+    )
+
+
+def _adds_no_foreign_peer() -> str:
+    """Returns CEL for whether a request writes no NetworkPolicy with peers in other namespaces."""
+    return (
+        "variables.resource != 'networkpolicies' || "
+        "request.resource.group != 'networking.k8s.io' || "
+        "variables.new.?spec == variables.old.?spec || "
+        f"{_peers_are_local('ingress', 'from')} && {_peers_are_local('egress', 'to')}"
     )
 
 

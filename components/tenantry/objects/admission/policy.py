@@ -4,11 +4,24 @@ import json
 from collections.abc import Mapping, Sequence
 
 from tenantry.objects.allowances import MOST_SHOWN
-from tenantry.objects.model import OPERATOR, TENANT, Body, KubeObject, compact, kube_object
+from tenantry.objects.model import (
+    AUDIT,
+    ENFORCEMENT,
+    OPERATOR,
+    TENANT,
+    Body,
+    Key,
+    KubeObject,
+    compact,
+    kube_object,
+)
 from tenantry.spec.distributions import Distribution
 
 GROUP = "admissionregistration.k8s.io"
 OF_A_TENANT = {"matchExpressions": [{"key": TENANT, "operator": "Exists"}]}
+WARNS = "-audit"
+"""Ends the name of a binding that has its policy warn in the namespaces under audit."""
+IS_AUDITED = f"namespaceObject.metadata.?labels[?'{ENFORCEMENT}'].orValue('') == '{AUDIT}'"
 WORKLOADS = {
     "": "pods replicationcontrollers",
     "apps": "daemonsets deployments replicasets statefulsets",
@@ -147,6 +160,28 @@ def build(
         kube_object(f"{GROUP}/v1", "ValidatingAdmissionPolicy", name, spec=spec),
         kube_object(f"{GROUP}/v1", "ValidatingAdmissionPolicyBinding", name, spec=binding),
     ]
+
+
+def warning_under_audit(built: Sequence[KubeObject]) -> list[KubeObject]:
+    """Takes a policy and its binding, and has the policy only warn in namespaces under audit.
+
+    A binding has one list of actions, so that takes a second one.
+    """
+    policy, binding = built
+
+    def bound(name: str, operator: str, actions: list[str]) -> KubeObject:
+        term = {"key": ENFORCEMENT, "operator": operator, "values": [AUDIT]}
+        match = {"namespaceSelector": {"matchExpressions": [term]}}
+        spec = binding.body["spec"] | {"validationActions": actions, "matchResources": match}
+        return kube_object(f"{GROUP}/v1", binding.key.kind, name, spec=spec)
+
+    name = binding.key.name
+    return [policy, bound(name, "NotIn", ["Deny"]), bound(name + WARNS, "In", ["Warn", "Audit"])]
+
+
+def is_for_audit(key: Key) -> bool:
+    """Whether it is a binding that `warning_under_audit` adds."""
+    return key[:2] == (GROUP, "ValidatingAdmissionPolicyBinding") and key.name.endswith(WARNS)
 
 
 def operator_policy(
