@@ -7,6 +7,7 @@ import pytest
 from tenantry.errors import BadInput
 from tenantry.fleet.reader import Fleet
 from tenantry.kit import plural
+from tenantry.objects.admission.managed import foreign_peers_warning
 from tenantry.objects.manifests import cleaned
 from tenantry.objects.model import masked
 from tenantry.operators.catalog import known_operators
@@ -259,7 +260,8 @@ def test_every_rule_has_a_planted_breach(api, rendering):
     )
     answers = [owner_hears(api, entry.body) for entry in CORPUS.values() if entry.server]
     answers += [answer_to(api, *request) for *request, _ in REQUESTS]
-    assert unbroken(rules, answers) == []
+    # This one refuses nothing. `test_audit_and_release.py` sees its warning.
+    assert unbroken(rules, answers) == [("tenantry-limits", foreign_peers_warning()["message"])]
     assert unbroken([added := ("tenantry-pods", "a new rule")], answers) == [added]
     # Answers cannot tell rules of one message apart. These two are for an object and its scale.
     assert [(name, n) for (name, _), n in rules.items() if n > 1] == [("tenantry-managed", 2)]

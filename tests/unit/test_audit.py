@@ -196,10 +196,9 @@ def test_an_app_is_only_warned_and_deploys_its_own_policy(stacks, own, is_refuse
 
 @pytest.mark.parametrize("mark", ["", "decommission: keep"])
 def test_diff_shows_the_loosening_and_the_fence_goes_whatever_its_mark(tmp_path, mark):
-    text = diff(tmp_path, {"tenants/shop": mark}, {"tenants/shop": AUDIT + mark}, "--format=json")
-    messages = [risk["message"] for risk in text.json()["risks"]]
-    assert any("goes under audit, so its tenant is not isolated" in each for each in messages)
-    assert "its limits no longer apply" in messages
+    shown = diff(tmp_path, {"tenants/shop": mark}, {"tenants/shop": AUDIT + mark}).out
+    assert "goes under audit, so its tenant is not isolated" in shown.partition("Risks")[2]
+    assert "4 to delete, 1 to update" in shown
 
 
 def test_enforcing_is_no_risk(tmp_path):

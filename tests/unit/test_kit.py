@@ -75,7 +75,7 @@ def test_the_built_in_operators_import_only_the_kit():
 
 def test_the_commands_know_the_package_of_the_docs(site, run):
     install(site)
-    assert run("check") == (0, "dev: isolated (1 tenant, 27 objects)\n", "")
+    assert run("check") == (0, "dev: isolated (1 tenant, 30 objects)\n", "")
 
     rendered = list(yaml.safe_load_all(run("render", "dev")[1]))
     named = {body["kind"]: body for body in rendered if body["metadata"]["name"] == "queues"}

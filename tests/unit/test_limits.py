@@ -37,7 +37,7 @@ def test_policies_do_not_depend_on_tenants(render):
         return [obj.body for (kind, _), obj in objects.items() if "AdmissionPolicy" in kind]
 
     one = policies(render(shop={}))
-    assert len(one) == 12
+    assert len(one) == 15
     assert policies(render(blog={"limits": {"hostnames": ["blog.example.com"]}})) == one
 
 

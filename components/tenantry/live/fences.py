@@ -12,9 +12,10 @@ from tenantry.errors import Refusal
 from tenantry.kube.client import ApiError, Client
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live import writes
+from tenantry.objects.cilium import is_twin
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import APPLIED_AS, STACK, KubeObject, with_metadata
-from tenantry.plan.fences import allowing_all_of, default_deny_key, is_policy
+from tenantry.plan.fences import allowing_all_of, default_deny_key, is_policy, lifting_order
 
 _SECONDS_TO_GO = 30
 
@@ -22,18 +23,18 @@ _SECONDS_TO_GO = 30
 def start_raising(client: Client, policies: Sequence[KubeObject], stack: str) -> None:
     """Closes a namespace to all that its coming `policies` do not allow, in one write.
 
-    That has no digest, so the deploy then applies the real default-deny policy over it.
+    That has no digest, so the deploy then applies the real default-deny policy over it. Cilium's
+    twins come before it, as they only allow.
     """
     deny = next(each for each in policies if each.key == default_deny_key(each.key.namespace))
-    body = with_metadata(deny.body, annotations={STACK: stack, APPLIED_AS: deny.key.path})
-    writes.apply(client, deny, body | {"spec": allowing_all_of(policies)})
+    merged = allowing_all_of(each for each in policies if is_policy(each.key))
+    for obj in (*filter(is_twin, policies), deny.but(body=deny.body | {"spec": merged})):
+        stamp = {STACK: stack, APPLIED_AS: obj.key.path}
+        writes.apply(client, obj, with_metadata(obj.body, annotations=stamp))
 
 
 def lift(client: Client, restrictions: Collection[LiveObject]) -> None:
-    """Deletes the policies, quotas and LimitRanges of any namespaces, and nothing that they own.
-
-    A quota goes before a LimitRange, without whose defaults it would refuse pods.
-    """
+    """Deletes the policies, quotas and LimitRanges of any namespaces, and nothing that they own."""
     whole = Snapshot(client)
     whole.read_each(live for live in restrictions if is_policy(live.key))
     by_namespace = defaultdict(list)
@@ -45,11 +46,8 @@ def lift(client: Client, restrictions: Collection[LiveObject]) -> None:
             with suppress(ApiError):
                 writes.amend(client, deny, spec=allowing_all_of(policies))
 
-    def is_last(live: LiveObject) -> bool:
-        return live.key.kind == "LimitRange" or live.key == default_deny_key(live.key.namespace)
-
-    for wave in (False, True):
-        doomed = [live for live in restrictions if is_last(live) == wave]
+    for wave in range(3):
+        doomed = [live for live in restrictions if lifting_order(live) == wave]
         for live in doomed:
             writes.delete(client, live, orphan=True)
         _await_deletion(client, (live for live in doomed if not live.is_editable))

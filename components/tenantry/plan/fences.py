@@ -6,6 +6,7 @@ the last to go, must allow what they all do. The default-deny policy stands in f
 
 from collections.abc import Iterable
 
+from tenantry.objects.cilium import is_twin
 from tenantry.objects.closed_pods import NOT_CLOSED, is_own_pods_policy
 from tenantry.objects.lenient import maps
 from tenantry.objects.model import Body, Key, KubeObject
@@ -19,6 +20,16 @@ def default_deny_key(namespace: str) -> Key:
 def is_policy(key: Key) -> bool:
     """Whether it is a NetworkPolicy."""
     return key[:2] == default_deny_key("")[:2]
+
+
+def lifting_order(obj: KubeObject) -> int:
+    """Ranks the parts of a fence for deletion, from 0 to 2.
+
+    A quota would refuse pods without the LimitRange's defaults, and Cilium's twins only allow.
+    """
+    if is_twin(obj):
+        return 2
+    return int(obj.key.kind == "LimitRange" or obj.key == default_deny_key(obj.key.namespace))
 
 
 def allowing_all_of(policies: Iterable[KubeObject]) -> Body:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from tenantry.errors import Problem
 from tenantry.live.preflight.model import Preflight, Proposal
 from tenantry.objects.audit import is_audited
+from tenantry.objects.cilium import is_twin
 from tenantry.objects.closed_pods import is_own_pods_policy
 from tenantry.objects.kinds import RBAC
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import Key, KubeObject, namespace_key
-from tenantry.objects.namespace import BUILT_IN_ROLES, FOUNDATION
+from tenantry.objects.namespace import FOUNDATION, TITLES
 from tenantry.plan.fences import default_deny_key, is_policy
 from tenantry.plan.lifecycle import is_namespace
 from tenantry.plan.release import is_deleted_by_release
@@ -33,7 +34,7 @@ def settle(proposal: Proposal, result: Preflight) -> None:
 def _released_members(result: Preflight) -> Iterator[LiveObject]:
     """Yields the bindings of the released namespaces' members, since access is revoked first."""
     for name in result.released:
-        keys = (Key(RBAC, "RoleBinding", name, f"tenantry-{title}") for title in BUILT_IN_ROLES)
+        keys = (Key(RBAC, "RoleBinding", name, binding) for binding in TITLES)
         yield from filter(None, (result.snapshot.get(k) for k in keys if k in result.leaving))
 
 
@@ -44,7 +45,7 @@ def _order_new_fences(proposal: Proposal, result: Preflight) -> None:
     """
     policies: dict[str, list[KubeObject]] = defaultdict(list)
     for obj in proposal.selection.objects:
-        if obj.tenant and is_policy(obj.key):
+        if (obj.tenant and is_policy(obj.key)) or is_twin(obj):
             policies[obj.key.namespace].append(obj)
     for name, coming in policies.items():
         deny, live = default_deny_key(name), result.snapshot.get(namespace_key(name))
@@ -55,7 +56,9 @@ def _order_new_fences(proposal: Proposal, result: Preflight) -> None:
             Key("", kind, name, FOUNDATION) for kind in ("ResourceQuota", "LimitRange")
         )
         if not result.stored_as(deny):
-            result.waits_for.setdefault(deny, []).extend(key for key in keys if key != deny)
+            result.waits_for.setdefault(deny, []).extend(
+                k for k in keys if is_policy(k) and k != deny
+            )
             result.waits_for.setdefault(quota, []).append(limits)
         if is_audited(live) and not result.snapshot.get(deny):
             result.raised[name] = coming
