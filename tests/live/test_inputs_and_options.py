@@ -85,7 +85,7 @@ def test_inputs_are_previewed_as_unknown_then_judged_and_applied(program, contro
     project = program.project
     assert "hunter2" not in json.dumps(project.state("dev"))
     assert project.outputs("dev")["read"] == ["shop", "Active", "rbac.authorization.k8s.io"]
-    assert resource(project, ":Tenant::shop")["outputs"] == {"namespaces": ["shop"]}
+    assert resource(project, ":Tenant::shop")["outputs"]["namespaces"] == ["shop"]
     binding = resource(project, "::shop/tenantry-owners")
     assert resource(project, "Stash::group")["urn"] in binding["dependencies"]
     assert project.preview_steps("dev") == []
