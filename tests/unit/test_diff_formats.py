@@ -110,3 +110,10 @@ def test_the_summary_comes_first_and_cannot_crowd_out_a_risk():
     assert len(markdown.encode()) < 65_000
     assert markdown.index("is new") < markdown.index("the one risk") < markdown.index("<details>")
     assert markdown.count("is new") + int(re.search(r"(\d+) statements left", markdown)[1]) == 900
+
+
+def test_text_shortens_long_risks_unless_it_shows_the_objects():
+    risks = (Risk(Danger.RIGHTS, f"{n} {'x' * 2000} END") for n in range(30))
+    report = fold("diff", [many(1, "v", tuple(risks))])
+    assert "and 10 more, which --objects shows" in as_text(report) and "END" not in as_text(report)
+    assert as_text(report, objects=True).count("END") == 30

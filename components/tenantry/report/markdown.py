@@ -16,7 +16,6 @@ from tenantry.text import count, relayed, visible
 MAX_BYTES = 62_000
 MAX_LINE = 600
 MAX_BLOCK_LINES = 80
-MAX_MESSAGES = 20
 
 
 def as_markdown(report: DiffReport, objects: bool = False) -> str:
@@ -109,8 +108,10 @@ class _Page:
             what = f"{_code_span(self.line(subject))} on " if subject else ""
             where = _code_span(self.line(words.clusters(group.clusters)))
             lines = [f"- **{words.DANGERS[group.danger]}:** {what}{where}"]
-            lines += (f"  {_code_span(self.line(text))}" for text in group.messages[:MAX_MESSAGES])
-            if cut := len(group.messages[MAX_MESSAGES:]):
+            lines += (
+                f"  {_code_span(self.line(text))}" for text in group.messages[: words.MAX_MESSAGES]
+            )
+            if cut := len(group.messages[words.MAX_MESSAGES :]):
                 lines.append(f"  and {cut:,} more, which `--format json` lists")
             if not self.add("\\\n".join(lines) + "\n", limit):
                 self._left_out["risk"] = len(groups) - index

@@ -1,11 +1,12 @@
 """The report of a diff or a preview, for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tenantry.report import words
 from tenantry.report.changes import DiffReport
 from tenantry.text import relayed, visible
 
+_LONGEST_RISK = 1000
 _COLORS = {"+": 32, "-": 31, "!": 35, "~": 33}
 
 
@@ -43,7 +44,10 @@ def _lines(report: DiffReport, objects: bool) -> Iterator[tuple[str, int | None]
         for group in report.risk_groups:
             what = f"{words.risk_subject(group)}, on " if group.changes else ""
             yield f"  {words.DANGERS[group.danger]}: {what}{words.clusters(group.clusters)}", 31
-            yield from ((f"      {visible(message)}", None) for message in group.messages)
+            messages = [visible(message) for message in group.messages]
+            yield from (
+                (f"      {each}", None) for each in (messages if objects else _few(messages))
+            )
         yield "", None
     for entry in report.entries if objects else ():
         yield f"Objects on {words.clusters(entry.clusters)}", 1
@@ -55,3 +59,16 @@ def _lines(report: DiffReport, objects: bool) -> Iterator[tuple[str, int | None]
     if report.entries and not objects:
         yield "Add --objects to see each object and field.", None
     yield words.headline(report), 1
+
+
+def _few(messages: Sequence[str]) -> Iterator[str]:
+    """Yields as much of an object's risks as can be read, and says how much more there is."""
+    for text in messages[: words.MAX_MESSAGES]:
+        cut = len(text) - _LONGEST_RISK
+        yield (
+            f"{text[:_LONGEST_RISK]}... (--objects shows {cut:,} more characters)"
+            if cut > 0
+            else text
+        )
+    if more := len(messages[words.MAX_MESSAGES :]):
+        yield f"and {more:,} more, which --objects shows"

@@ -20,6 +20,7 @@ from tenantry.text import count, some, visible
 
 MAX_NAMES = 6
 MAX_FIELDS = 40
+MAX_MESSAGES = 20
 _CONTEXT = 2
 _MOST_ALIGNED = 1000
 
