@@ -77,6 +77,7 @@ FILES = {
             spec: {selector: {app: db}, ports: [{port: 80, targetPort: sql}]}
     """,
     "tenants/cd.yaml": "operators: {argocd: {}}",
+    "tenants/old.yaml": "labels: {}\nenforcement: audit",
     "tenants/late.yaml": "runsOn: [prod]",
 }
 
@@ -149,6 +150,8 @@ def test_yes_gives_the_lines_that_allow_it(stacks, question, lines, conditions):
         ("tools 1.1.1.1 --port 80", "egress"),
         ("vault vault --port 5433", "ingress"),
         ("vault/db vault --port 81", "egress ingress"),
+        ("old shop --port 80", "ingress"),
+        ("shop old --port 80", "egress"),
     ],
 )
 def test_no_gives_lines_that_make_it_yes_and_pass_check(stacks, question, directions):
@@ -182,7 +185,7 @@ def test_an_entry_never_takes_the_name_of_another(stacks):
 def test_lines_that_check_would_refuse_are_said_to_be(stacks):
     locked = "tenantDefaults: {network: {egress: {}}}\nlocked: [tenantDefaults.network]"
     write_files(stacks, {"base.yaml": locked, "tenants/shop.yaml": "{}"})
-    for name in ("pay", "vault", "cd"):
+    for name in ("pay", "vault", "cd", "old"):
         (stacks / f"tenants/{name}.yaml").unlink()
     said = reach(stacks, "shop 1.1.1.1 --port 80")
     assert "would refuse" in said.json["notes"][0] and "locked" in said.json["notes"][1]
@@ -227,7 +230,6 @@ def test_a_range_that_would_open_more_than_was_asked_is_said_to_be_refused(stack
 
 
 def test_a_namespace_under_audit_blocks_nothing(stacks):
-    write_files(stacks, {"tenants/old.yaml": "labels: {}\nenforcement: audit"})
     said = ask(stacks, "can-reach dev old 1.1.1.1 --port 80")
     assert said.code == 0 and "old.yaml:2: old has `enforcement: audit`" in said.out
 
