@@ -1,5 +1,6 @@
 """A throwaway Pulumi project, run by the real engine."""
 
+import atexit
 import contextlib
 import functools
 import json
@@ -10,6 +11,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,7 @@ import psutil
 
 from tenantry.sandbox.control_plane import write_kubeconfig
 from tenantry.sandbox.toolchain import find_toolchain
+from tests.support.startup import forks
 
 REPO = Path(__file__).resolve().parents[2]
 _STARTUP = str(REPO / "tests/support/startup")
@@ -68,6 +71,24 @@ def _remembered_pip():
     return f"print({subprocess.check_output(command, env=env, text=True)!r})"
 
 
+@functools.cache
+def _forking():
+    """Starts the servers of startup/forks.py, and returns the variables that lead to them."""
+    path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+    names = [f"tenantry-test-{uuid.uuid4()}" for _ in range(3)]
+    for name in names:
+        server = subprocess.Popen(
+            [sys.executable, "-u", forks.__file__, name],
+            env=os.environ | {"PYTHONPATH": path},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        assert server.stdout.readline(), "a fork server did not start"
+        atexit.register(server.communicate)
+    return {"PYTHONPATH": path, forks.SERVERS: " ".join(names)}
+
+
 def kill(process):
     """SIGKILL for its process group, and for the plugins, to which Pulumi gives their own."""
     plugins = []
@@ -108,7 +129,7 @@ class Project:
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(directory / "kubectl-cache"),
             "NO_COLOR": "1",
-            "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
+            **_forking(),
         }
         self._started = []
 
