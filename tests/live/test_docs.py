@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.docs import PAGES, blocks
+from tests.support.docs import GUIDES, PAGES, blocks
 
 STOP = "tenantry sandbox down\n"
 KANISTER = "operators: {kanister: {crds: open, defaults: {watch: '*'}}}\n"
@@ -17,7 +17,7 @@ def test_every_live_command_in_the_docs_works(user):
     (user.root / "stacks/tiers/").mkdir()
     (user.root / "stacks/tiers/small.yaml").write_text("quota: {requests.cpu: 1}\n")
     user.commit()
-    readme, *pages = PAGES
+    readme, *pages = (page for page in PAGES if page not in GUIDES)
     for block in blocks(readme):
         if block.file:
             (user.root / block.file).write_text(block.text)

@@ -8,6 +8,17 @@ from typing import NamedTuple
 from tests.support.pulumi import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
+GUIDES = [
+    REPO / "docs" / f"{name}.md"
+    for name in (
+        "tutorial",
+        "how-to/onboard-a-team",
+        "how-to/hand-a-team-its-stack",
+        "how-to/upgrade-an-operator",
+        "how-to/offboard-a-team",
+    )
+]
+"""The pages that go on from one another in one project, in their order."""
 
 _BLOCK = re.compile(r"^( *)```(\w+)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 _FILE = re.compile(r"# (stacks/\S+)\n")

@@ -72,7 +72,7 @@ def _remembered_pip():
 
 
 @functools.cache
-def _forking():
+def forking():
     """Starts the servers of startup/forks.py, and returns the variables that lead to them."""
     path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
     names = [f"tenantry-test-{uuid.uuid4()}" for _ in range(3)]
@@ -129,7 +129,7 @@ class Project:
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(directory / "kubectl-cache"),
             "NO_COLOR": "1",
-            **_forking(),
+            **forking(),
         }
         self._started = []
 

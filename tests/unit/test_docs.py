@@ -14,7 +14,7 @@ import tenantry
 from scripts import generate_keys
 from tenantry import args, kit
 from tenantry.cli.main import main
-from tests.support.docs import PAGES, blocks, copy_example, page_name
+from tests.support.docs import GUIDES, PAGES, blocks, copy_example, page_name
 from tests.support.pulumi import REPO
 
 PUBLIC = {
@@ -52,7 +52,7 @@ def rounds(files):
     yield state
 
 
-@each_page
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in GUIDES], ids=page_name)
 def test_the_examples_work(page, tmp_path, capsys):
     found = blocks(page)
     for block in found:
