@@ -69,4 +69,8 @@ def test_the_guides_work_and_print_what_they_show(user, control_plane, upstream_
                     stale.setdefault(page_name(page), []).extend(lines)
     assert stale == {}
     left = control_plane.get("namespaces")
-    assert [ns for ns in left if "tenantry/tenant" in ns["metadata"]["labels"] and ns["status"]["phase"] == "Active"] == []
+    assert [
+        ns
+        for ns in left
+        if "tenantry/tenant" in ns["metadata"]["labels"] and ns["status"]["phase"] == "Active"
+    ] == []

@@ -22,7 +22,9 @@ GUIDES = [
 
 _BLOCK = re.compile(r"^( *)```(\w+)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 _FILE = re.compile(r"# (stacks/\S+)\n")
-_NEEDS_A_CLUSTER = re.compile(r"\b(pulumi|kubectl|tenantry (up|preview|verify|drift|sandbox))\b")
+_NEEDS_A_CLUSTER = re.compile(
+    r"\b(pulumi|kubectl|tenantry (up|preview|verify|drift|sandbox|status|import|impact))\b|--live"
+)
 
 
 class Block(NamedTuple):
