@@ -7,6 +7,7 @@ import errno
 import gc
 import importlib
 import io
+import keyword
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ from tenantry.text import visible
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit code`.
 COMMANDS = {
     "init": "write a new project",
+    "import": "write tenant files for the namespaces of a cluster that is in use",
     "check": "validate the fleet and prove that its tenants are isolated",
     "render": "print a cluster's objects as YAML, with secrets masked",
     "explain": "show a value, and each file and line that set it",
@@ -63,7 +65,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
-            module = importlib.import_module(f"tenantry.cli.{name.replace('-', '_')}")
+            stem = f"{name}_" if keyword.iskeyword(name) else name.replace("-", "_")
+            module = importlib.import_module(f"tenantry.cli.{stem}")
             command.add_argument(
                 "--stacks",
                 type=Path,

@@ -1,6 +1,7 @@
 """Finds and parses the files of a stacks folder, and names those that would be ignored."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from tenantry.errors import BadInput, Place, Problem
@@ -32,8 +33,9 @@ _LAYER_NAME = re.compile(r"[A-Za-z0-9][-\w.]{0,99}", re.ASCII)
 class Folder:
     """The parsed files of a stacks folder. One that cannot be parsed is reported, and is empty."""
 
-    def __init__(self, root: Path, copies: Copies) -> None:
+    def __init__(self, root: Path, copies: Copies, drafts: Mapping[Path, bytes]) -> None:
         self.root = root
+        self._drafts = drafts
         self.problems: list[Problem] = []
         self.unparsed: set[Node] = set()
         self._tally = Tally("with this file the fleet's own files have {}; split the fleet")
@@ -99,7 +101,8 @@ class Folder:
         """Parses a subfolder's files by their names, and reports those that would be ignored."""
         folder = self.root / name
         files: dict[str, Path] = {}
-        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        drafted = [path for path in self._drafts if path.parent == folder]
+        for path in sorted({*drafted, *(folder.iterdir() if folder.is_dir() else ())}):
             if _NOT_DATA.fullmatch(path.name):
                 continue
             if path.is_dir():
@@ -131,7 +134,7 @@ class Folder:
         try:
             if fault := dead_link(path):
                 raise BadInput([Problem(fault, place=Place(shown(path)))])
-            node = read_map(path)
+            node = read_map(path, self._drafts.get(path))
             self._tally.add(node.size, node.place)
             return node
         except TooLarge:

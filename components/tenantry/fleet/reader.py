@@ -98,11 +98,16 @@ class PartlyValid(InvalidCluster):
 
 
 class Fleet:
-    """A stacks folder, from which the spec of each cluster is read."""
+    """A stacks folder, from which the spec of each cluster is read.
 
-    def __init__(self, root: Path, copies: Copies | None = None) -> None:
+    `drafts` has the content of files in its subfolders that are read as if they had been written.
+    """
+
+    def __init__(
+        self, root: Path, copies: Copies | None = None, drafts: Mapping[Path, bytes] | None = None
+    ) -> None:
         copies = copies or Copies(root)
-        self.folder = Folder(root, copies)
+        self.folder = Folder(root, copies, drafts or {})
         self._problems = list(self.folder.problems)
         defined = read_definitions(self.folder.operators, self._problems)
         self.catalog = Catalog({**known_operators().operators, **defined})

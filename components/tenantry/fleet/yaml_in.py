@@ -48,9 +48,9 @@ def read_documents(path: Path) -> list[Node]:
     return parse_documents(read_bytes(path), shown(path))
 
 
-def read_map(path: Path) -> Node:
-    """Parses a file that must hold one map. An empty file is an empty map."""
-    documents = read_documents(path)
+def read_map(path: Path, draft: bytes | None = None) -> Node:
+    """Parses a file, or its `draft`, which must hold one map. An empty file is an empty map."""
+    documents = read_documents(path) if draft is None else parse_documents(draft, shown(path))
     if len(documents) > 1:
         _refuse(documents[1].place, "a second document starts here; keep one in this file")
     if documents and not isinstance(documents[0].value, dict):

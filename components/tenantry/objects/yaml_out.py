@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import yaml
@@ -15,7 +15,8 @@ from tenantry.text import has_ci_command
 _RETYPED = re.compile(r"[-+._]*\d.*|[-+]?\.(inf|nan)|y|n|yes|no|on|off|true|false|null|=|<<", re.I)
 _PLAINLY_TEXT = re.compile(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTP])")
 _OTHER_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
-_PLAIN = re.compile(r"(?!(null|Null|NULL)$)\w[-\w./]*( [-\w./]+)*", re.ASCII)
+_PLAIN = re.compile(r"(?!(null|Null|NULL)$)\w[-\w./@]*( [-\w./]+)*", re.ASCII)
+_NOT_ASCII = re.compile("[^ -~]")
 _RESOLVER: Any = yaml.resolver.Resolver()
 _TEXT = "tag:yaml.org,2002:str"
 _MAP = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
@@ -37,15 +38,29 @@ def flow_line(path: SpecPath, value: Any) -> str:
     """Writes a value at a path as one line for a fleet's file, as in `quota: {pods: 200}`."""
     for key in reversed(path):
         value = {key: value}
-    return _flow(value)[1:-1]
+    return flow_yaml(value, for_any_reader=False)[1:-1]
 
 
-def _flow(value: Any) -> str:
+def flow_yaml(value: Any, *, for_any_reader: bool = True) -> str:
+    """Writes a value on one line, as in `{groups: [a, b]}`. It is valid inside brackets too.
+
+    tenantry reads a text such as 0340 as it is typed. Only `for_any_reader` does it get quotes.
+    """
+    write = partial(flow_yaml, for_any_reader=for_any_reader)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{write(k)}: {write(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)
+        return "[" + ", ".join(map(write, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _PLAIN.fullmatch(value) and not (for_any_reader and _scalar_event(value, False).style):
+        return value
+    return _NOT_ASCII.sub(_escaped, json.dumps(value, ensure_ascii=False))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """Spells a character as YAML's escape, unless it can be seen as it is."""
+    return found[0] if found[0].isprintable() else f"\\U{ord(found[0]):08x}"
 
 
 def _stream_events(documents: Iterable[Any], blocks: bool) -> Iterator[yaml.Event]:

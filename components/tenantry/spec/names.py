@@ -66,9 +66,14 @@ def check_label_key(key: str) -> str:
     return key
 
 
+def is_own_key(key: str) -> bool:
+    """Whether tenantry, Pulumi or Kubernetes sets the label or annotation with this key."""
+    return key.startswith(_OUR_KEYS) or key in _MANAGED_KEYS
+
+
 def _check_own_key(key: str) -> str:
     """Validates the key of a user's label or annotation, which must not be one that we set."""
-    if key.startswith(_OUR_KEYS) or key in _MANAGED_KEYS:
+    if is_own_key(key):
         remedy = "use podSecurity" if key.startswith("pod-security") else "choose another key"
         raise ValueError(f'"{key}" is set by tenantry; {remedy}')
     return check_label_key(key)

@@ -57,14 +57,14 @@ def _judge_privileged_subjects(tenancy: Tenancy, ledger: Ledger) -> None:
             remedy = "list only subjects that no tenant can act as"
             ledger.refuse("platform-admin", tenant, message, chain, remedy, at=link)
     for subject, member in tenancy.people.items():
-        if _is_system_identity(subject):
+        if is_system_identity(subject):
             link = member.link(subject)
             chain = (link, Problem(f"Kubernetes gives {subject} rights of its own"))
             message = f"{member.tenant} counts one of Kubernetes' own identities as a member"
             ledger.refuse("system-identity", member.tenant, message, chain, "remove it", at=link)
 
 
-def _is_system_identity(subject: Subject) -> bool:
+def is_system_identity(subject: Subject) -> bool:
     """Says whether a subject is Kubernetes' own: a `system:` name, or an account in kube-system."""
     if subject.namespace:
         return subject.namespace == "kube-system"

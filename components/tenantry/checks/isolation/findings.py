@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from tenantry.errors import Problem, format_path
 from tenantry.text import visible
@@ -15,6 +15,13 @@ UNDER_AUDIT = "audit"
 """The kind of the exception that each namespace under audit is."""
 REPEATS = 10
 """How many findings of one kind are printed as text."""
+
+
+class Cover(NamedTuple):
+    """The `sharing` entry, less its reason, that would let a finding pass in one namespace."""
+
+    namespace: str
+    entry: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Finding:
     remedy: str = ""
     reason: str = ""
     """The reason that an exception was declared with. The summary ends with it."""
+    cover: Cover | None = field(default=None, compare=False)
+    """Set where the breach comes from a tenant's members or settings, and may be declared."""
 
     def located(self, locate: Locate) -> "Finding":
         """Returns a copy whose summary and chain have their files and lines."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tenantry.checks.isolation.findings import Edge, Finding, Verdict
+from tenantry.checks.isolation.findings import Cover, Edge, Finding, Verdict
 from tenantry.checks.isolation.tenancy import Declaration, Tenancy
 from tenantry.errors import Problem
 
@@ -32,13 +32,22 @@ class Ledger:
         self._edges: dict[Edge, None] = {}
 
     def refuse(
-        self, kind: str, tenant: str, message: str, chain: Chain, remedy: str, *, at: Problem
+        self,
+        kind: str,
+        tenant: str,
+        message: str,
+        chain: Chain,
+        remedy: str,
+        *,
+        at: Problem,
+        cover: Cover | None = None,
     ) -> None:
         """Records a breach that stops a deploy. `at` is the step of `chain` to be changed."""
         # A built-in binding has no line, so the fault is in the last link that has one.
         paths = (link.path for link in (at, *reversed(chain)) if link.path)
         summary = Problem(message, next(paths, ()))
-        self._findings.setdefault(summary, Finding(summary, chain, kind, tenant, remedy))
+        finding = Finding(summary, chain, kind, tenant, remedy, cover=cover)
+        self._findings.setdefault(summary, finding)
 
     def allow(
         self, kind: str, tenant: str, message: str, chain: Chain, declaration: Declaration
@@ -66,7 +75,8 @@ class Ledger:
             remedy += or_declare(owner, f"accept: {risk}")
         else:
             remedy = "grant a role without that rule"
-        self.refuse(kind, tenant, message, chain, remedy, at=at)
+        cover = Cover(namespace, {"accept": risk}) if owner else None
+        self.refuse(kind, tenant, message, chain, remedy, at=at, cover=cover)
 
     def add_edge(
         self, source: str, target: str, kind: str, declaration: Declaration | None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tenantry.checks.isolation import powers
 from tenantry.checks.isolation.authorizer import ACCOUNTS, Grant, Subject
+from tenantry.checks.isolation.findings import Cover
 from tenantry.checks.isolation.ledger import Chain, Ledger, or_declare
 from tenantry.checks.isolation.powers import Power
 from tenantry.checks.isolation.roles import RolePowers, rule_link
@@ -212,7 +213,7 @@ class Reach:
         """Records the finding for an undeclared grant outside the tenant's own namespaces."""
         grant = held.grant
         owner = self._tenancy.owner.get(grant.namespace)
-        remedy = "remove the grant"
+        remedy, cover = "remove the grant", None
         if owner is None:
             remedy += self._addon_remedy(held)
         else:
@@ -222,10 +223,14 @@ class Reach:
                 kind = "shared-member"
                 message = f"{grant.subject} is a member of both {held.tenant} and {owner}"
                 remedy = "remove it from one, move it to tenantDefaults if it is staff"
-            remedy += or_declare(owner, f"{who}, role: {self._tenancy.role_name(grant)}")
+            role = self._tenancy.role_name(grant)
+            remedy += or_declare(owner, f"{who}, role: {role}")
+            guest = {"tenant": held.tenant} if held.through else guest_entry(grant.subject)
+            cover = Cover(grant.namespace, {**guest, "role": role})
         if self._roles.first_matching(grant.role, powers.ANY_ACCOUNT):
             chain += self._onward(grant.namespace)
-        self._ledger.refuse(kind, held.tenant, message, chain, remedy, at=held.chain[-1])
+        at = held.chain[-1]
+        self._ledger.refuse(kind, held.tenant, message, chain, remedy, at=at, cover=cover)
 
     def _links_to_cluster_wide_power(self, namespace: str) -> Chain:
         """Returns the steps that show a harmful cluster-wide grant to a namespace's accounts.
@@ -331,15 +336,22 @@ class Reach:
         if home in self._tenancy.owner:
             entry = f"{{accept: externalRole, role: {role.name}, reason: ...}}"
             remedy += f", or leave it to `tenantry verify` with sharing: {entry}"
-        self._ledger.refuse("unknown-role", held.tenant, message, chain, remedy, at=at)
+        cover = Cover(home, {"accept": "externalRole", "role": role.name})
+        self._ledger.refuse("unknown-role", held.tenant, message, chain, remedy, at=at, cover=cover)
         return False
+
+
+def guest_entry(subject: Subject) -> dict[str, list[str]]:
+    """Returns the key and the list that name a subject among members, or in a `sharing` entry."""
+    if subject.kind == "User" and subject.namespace:
+        return {"serviceAccounts": [str(subject).removeprefix("ServiceAccount ")]}
+    return {f"{subject.kind.lower()}s": [subject.name]}
 
 
 def guest_yaml(subject: Subject) -> str:
     """Returns the YAML that names a subject in a `sharing` entry."""
-    if subject.kind == "User" and subject.namespace:
-        return f"serviceAccounts: [{str(subject).removeprefix('ServiceAccount ')}]"
-    return f'{subject.kind.lower()}s: ["{subject.name}"]'
+    ((key, (name,)),) = guest_entry(subject).items()
+    return f"{key}: [{name}]" if key == "serviceAccounts" else f'{key}: ["{name}"]'
 
 
 def _only_reads_kube_public(namespace: str, rules: Sequence[Rule]) -> bool:

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from tenantry.checks.isolation.authorizer import Subject
+from tenantry.checks.isolation.findings import Cover
 from tenantry.checks.isolation.ledger import Ledger, or_declare
-from tenantry.checks.isolation.reach import guest_yaml
+from tenantry.checks.isolation.reach import guest_entry, guest_yaml
 from tenantry.checks.isolation.tenancy import Membership, Tenancy, subjects_with_paths
 from tenantry.errors import Problem
 from tenantry.fleet.nodes import Node
@@ -51,7 +52,9 @@ def judge_staff(tenancy: Tenancy, ledger: Ledger, own_files: Mapping[str, Node])
             else:
                 entry = or_declare(member.tenant, f"{guest_yaml(subject)}, role: {member.role}")
                 remedy = f"remove it from {key} or from {member.tenant}{entry}"
-                ledger.refuse(kind, member.tenant, message, (link, listed), remedy, at=link)
+                cover = Cover(namespace, {**guest_entry(subject), "role": member.role})
+                chain = (link, listed)
+                ledger.refuse(kind, member.tenant, message, chain, remedy, at=link, cover=cover)
 
 
 def _own_places(
