@@ -15,11 +15,13 @@ from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster, SecretChe
 from tenantry.fleet.stacks import bad_stack_names
 from tenantry.objects.cluster import Rendering, render_cluster
 from tenantry.objects.memo import TenantMemo
-from tenantry.objects.model import Key
+from tenantry.objects.model import AUDIT, ENFORCEMENT, Key
 from tenantry.objects.tenant import render_tenant
 from tenantry.operators.catalog import known_operators
 from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.tenant import NamespaceSpec
 
+S = TypeVar("S", bound=NamespaceSpec)
 T = TypeVar("T")
 
 
@@ -117,6 +119,25 @@ def from_spec(
     return JudgedCluster(
         render_cluster(spec, known_operators(), fetch, also_shared, despite_faults=despite_faults)
     )
+
+
+def as_enforced(cluster: JudgedCluster) -> Rendering:
+    """Returns a cluster's objects as they would be if no namespace were under audit."""
+
+    def enforced(settings: S) -> S:
+        is_audited = settings.enforcement == AUDIT
+        return settings.model_copy(update={"enforcement": "enforce"}) if is_audited else settings
+
+    if not any(obj.labels.get(ENFORCEMENT) == AUDIT for obj in cluster.rendering.objects):
+        return cluster.rendering
+    tenants = {
+        name: enforced(tenant).model_copy(
+            update={"namespaces": {ns: enforced(own) for ns, own in tenant.namespaces.items()}}
+        )
+        for name, tenant in cluster.spec.tenants.items()
+    }
+    spec = cluster.spec.model_copy(update={"tenants": tenants})
+    return render_cluster(spec, cluster.rendering.catalog, ordered=False, despite_faults=True)
 
 
 def for_each_cluster(names: Iterable[str], work: Callable[[str], T]) -> list[T]:

@@ -52,7 +52,7 @@ kind: Secret
 metadata: {name: login, namespace: legacy}
 stringData: {password: %s}
 """
-LEGACY = "manifests: [apps/app.yaml]\noperators: {kubeless: {}}\n"
+LEGACY = "podSecurity: baseline\nmanifests: [apps/app.yaml]\noperators: {kubeless: {}}\n"
 FIRST = crds({"runtime": TEXT, "handler": TEXT})
 
 

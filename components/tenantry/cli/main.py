@@ -40,6 +40,7 @@ COMMANDS = {
     "up": "deploy many stacks, in waves",
     "verify": "ask a cluster's API server whether its tenants are isolated",
     "drift": "compare a live cluster with its files",
+    "impact": "say what runs in a cluster now and would break under the files",
     "sandbox": "start and stop local clusters",
     "demo": "deploy the fleet to local clusters and show the result",
 }

@@ -1,7 +1,7 @@
 """Checks a cluster against its tenants' limits, also those that no admission policy can add up."""
 
 import ipaddress
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -59,8 +59,16 @@ def limit_problems(
 
 def overlapping_claims(spec: ClusterSpec) -> Iterator[Problem]:
     """Finds the hostnames and address ranges that two tenants call their own, at both of them."""
-    hostnames: list[Claim] = []
-    ranges: list[Claim] = []
+    for one, other in clashing_claims(spec):
+        message = f'"{one.value}" overlaps "{other.value}" of the tenant {other.tenant}'
+        yield Problem(f"{message}; give each tenant its own", one.path)
+
+
+def clashing_claims(
+    spec: ClusterSpec, more_hostnames: Iterable[Claim] = (), more_ranges: Iterable[Claim] = ()
+) -> Iterator[tuple[Claim, Claim]]:
+    """Yields two tenants' claims that overlap, among a cluster's and some more, in both orders."""
+    hostnames, ranges = list(more_hostnames), list(more_ranges)
     for name, tenant in spec.tenants.items():
         for at, holder, _ in holders(name, tenant):
             for index, host in enumerate(holder.limits.hostnames):
@@ -68,9 +76,7 @@ def overlapping_claims(spec: ClusterSpec) -> Iterator[Problem]:
             for index, cidr in enumerate(holder.limits.external_ips):
                 ranges.append(Claim(cidr, name, (*at, "limits", "externalIPs", index)))
     for pair in (*hostname_clashes(hostnames), *_range_clashes(ranges)):
-        for one, other in (pair, pair[::-1]):
-            message = f'"{one.value}" overlaps "{other.value}" of the tenant {other.tenant}'
-            yield Problem(f"{message}; give each tenant its own", one.path)
+        yield from (pair, pair[::-1])
 
 
 def hostname_clashes(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:

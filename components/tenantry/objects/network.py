@@ -155,5 +155,4 @@ def api_server_rules(server: ApiServer) -> list[Body]:
     With no `port` they allow 443 and 6443. With no `cidrs` there are none, until a deploy has asked
     the cluster.
     """
-    numbers = [server.port] if server.port else [443, 6443]
-    return block_rules(((cidr, []) for cidr in server.cidrs), ports(numbers))
+    return block_rules(((cidr, []) for cidr in server.cidrs), ports(server.ports))

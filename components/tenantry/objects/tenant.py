@@ -29,6 +29,7 @@ from tenantry.objects.quotas import overruled_entries
 from tenantry.spec.base import under
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.freeform import typed
+from tenantry.spec.limits import TENANT_WIDE
 from tenantry.spec.tenant import NamespaceSpec, TenantSpec
 from tenantry.text import did_you_mean, some
 
@@ -97,6 +98,15 @@ def setting_path(tenant: str, spec: TenantSpec, namespace: str, below: SpecPath 
     if is_own and below[:1] == ("limitRange",) and below[2:]:
         is_own = below[2] in getattr(own.limit_range, to_snake(str(below[1])))
     return ("tenants", tenant, *(("namespaces", namespace) if is_own else ()), *below)
+
+
+def path_for_setting(tenant: str, spec: TenantSpec, namespace: str, setting: SpecPath) -> SpecPath:
+    """Returns where to write a setting so that it holds in one namespace, and in no other."""
+    if setting[:2] in TENANT_WIDE:
+        return ("tenants", tenant, *setting)
+    if len(spec.namespaces) > 1:
+        return ("tenants", tenant, "namespaces", namespace, *setting)
+    return (*setting_path(tenant, spec, namespace, setting[:1]), *setting[1:])
 
 
 def holders(name: str, spec: TenantSpec) -> Iterator[tuple[SpecPath, NamespaceSpec, list[str]]]:

@@ -164,3 +164,8 @@ class ApiServer(Spec):
 
     cidrs: list[Cidr] = Field([], description="Its address ranges. Default: a deploy asks it.")
     port: Port | None = Field(None, description="Its port. Default with `cidrs`: 443 and 6443.")
+
+    @property
+    def ports(self) -> list[int]:
+        """Its port, or else the usual ones."""
+        return [self.port] if self.port else [443, 6443]

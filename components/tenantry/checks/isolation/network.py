@@ -31,7 +31,7 @@ from tenantry.objects.selectors import (
 )
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.internet import is_catch_all, is_internet
-from tenantry.spec.ranges import SpanIndex, addresses, span_of, subtract
+from tenantry.spec.ranges import Span, SpanIndex, addresses, span_of, subtract
 
 POLICY = ("networking.k8s.io", "NetworkPolicy")
 DIRECTIONS = ("ingress", "egress")
@@ -387,6 +387,14 @@ def _parse_ports(entry: Body) -> Ports:
 def ip_block(peer: Body) -> tuple[str, tuple[str, ...]]:
     """Returns the `cidr` and `except` of a peer's ipBlock. Both are empty if it has none."""
     return text(peer, "ipBlock", "cidr"), texts(peer, "ipBlock", "except")
+
+
+def addresses_of(peer: Body) -> list[Span]:
+    """Returns the addresses in a peer's ipBlock. There are none if that is missing or invalid."""
+    try:
+        return addresses(*ip_block(peer))
+    except ValueError:
+        return []
 
 
 def means_internet(peer: Body) -> bool:

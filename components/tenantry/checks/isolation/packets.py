@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tenantry.checks.isolation.network import (
     Ports,
     Traffic,
+    addresses_of,
     governs,
     includes_ports,
     ip_block,
@@ -145,7 +146,7 @@ class PodTraffic(Traffic):
             return selects(rule.peer_pods, other.labels)
         if not other.address:
             return self.pod_addresses.may_be_in(*ip_block(rule.peer))
-        return not subtract(addresses(other.address, ()), addresses(*ip_block(rule.peer)))
+        return not subtract(addresses(other.address, ()), addresses_of(rule.peer))
 
     def _rules(self, namespace: str, direction: str) -> list[PeerRule]:
         """Returns all of a namespace's rules for one direction."""

@@ -42,7 +42,10 @@ def addition_for(
     far_labels = _lasting(other.labels) if far.named_ports is not None else dict(other.labels)
     cidrs = [] if far.namespace else [str(ipaddress.ip_network(each)) for each in far.addresses]
     entry = compact(
-        namespace=far.namespace, cidrs=cidrs, podLabels=far_labels, ports=[_typed(question.port)]
+        namespace=far.namespace,
+        cidrs=cidrs,
+        podLabels=far_labels,
+        ports=[port_as_typed(question.port)],
     )
     way, policies = "to" if direction == "egress" else "from", question.isolating(own, direction)
     stem = re.sub("[^a-z0-9]+", "-", f"{way} {far.namespace or far.name}"[:_LONGEST_STEM]).strip(
@@ -54,20 +57,21 @@ def addition_for(
         taken = {each.key.name for each in question.traffic.policies_for(own.namespace, direction)}
         rules = {direction: [peer_rule(way, Peer.model_validate(entry))]}
         pods = compact(matchLabels=own_labels)
-        policy = network_policy(own.namespace, _unused(stem, taken), pods, **rules)
+        policy = network_policy(own.namespace, unused_name(stem, taken), pods, **rules)
         return Addition(direction, policy.body, path=policies[0].origin)
 
     if direction == "egress":
         entry |= compact(fromPods=own_labels)
     elif (guest := tenancy.owner.get(far.namespace)) not in (None, tenant):
         entry["reason"] = f"{guest} calls {tenant}"
-    name = _unused(stem, getattr(tenancy.settings[own.namespace].network, direction))
+    name = unused_name(stem, getattr(tenancy.settings[own.namespace].network, direction))
     has_several = len(tenancy.spec.tenants[tenant].namespaces) > 1
     holder = ("namespaces", own.namespace) if has_several else ()
     return Addition(direction, entry, tenant, (*holder, "network", direction, name))
 
 
-def _typed(port: Ports) -> int | str:
+def port_as_typed(port: Ports) -> int | str:
+    """Returns a port as an entry of `network` lists it."""
     return port.first if port.protocol == "TCP" else str(port)
 
 
@@ -77,6 +81,7 @@ def _lasting(labels: Mapping[str, str]) -> dict[str, str]:
     return usual or {key: value for key, value in labels.items() if not _OF_ONE_ROLLOUT.search(key)}
 
 
-def _unused(stem: str, taken: Collection[str]) -> str:
+def unused_name(stem: str, taken: Collection[str]) -> str:
+    """Returns the stem, with a number after it if it is taken."""
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     return next(name for name in names if name not in taken)

@@ -13,6 +13,7 @@ from tenantry.live.preflight import (
     deletions,
     dropped,
     edits,
+    enforcement,
     fences,
     helm,
     holds,
@@ -67,7 +68,9 @@ def run_preflight(client: Client, identity: ClusterIdentity, proposal: Proposal)
         room.check(proposal, result)
     prerequisites.check(proposal, result)
     images.check(proposal, result)
+    stopped = [] if result.refusals else enforcement.check(proposal, result)
     holds.settle(proposal, result)
+    enforcement.settle(proposal, result, stopped)
     teardowns.settle(result)
     fences.settle(proposal, result)
     result.refusals += prerequisites.missing_namespaces(proposal, result)
