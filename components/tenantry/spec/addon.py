@@ -39,18 +39,20 @@ ChartName = Annotated[str, _matching(r"\w[-\w.]*", "write the chart's name alone
 class Target(Spec):
     """Which objects a patch changes: all that have these properties."""
 
-    kind: Text = Field(description="Their kind, such as Deployment.")
-    name: Text | None = Field(None, description="Their name. Default: any.")
-    namespace: Text | None = Field(None, description="Their namespace. Default: any.")
-    labels: Map[LabelKey, str] = Field({}, description="Labels that the object has.")
+    kind: Text = Field(description="The kind to match, such as `Deployment`.")
+    name: Text | None = Field(None, description="The name to match. Default: any.")
+    namespace: Text | None = Field(None, description="The namespace to match. Default: any.")
+    labels: Map[LabelKey, str] = Field({}, description="Labels that an object must have to match.")
 
 
 class Patch(Spec):
     """A change to some of an add-on's or an operator's objects: a merge, or their removal."""
 
-    target: Target = Field(description="Which objects it changes.")
-    merge: dict[str, Any] = Field({}, description="Merged into each object. null removes a field.")
-    remove: bool = Field(False, description="Leave the objects out.")
+    target: Target = Field(description="Selects the objects to patch.")
+    merge: dict[str, Any] = Field(
+        {}, description="A strategic merge patch for each object. `null` removes a field."
+    )
+    remove: bool = Field(False, description="Leaves the matched objects out of the deploy.")
 
     @field_validator("merge")
     @classmethod
@@ -70,32 +72,66 @@ class Patch(Spec):
 class AddonSpec(Spec):
     """An add-on: objects that the platform deploys and that belong to no tenant."""
 
-    manifests: list[Manifest] = Field([], description="Its Kubernetes objects.")
-    namespace: Name | None = Field(None, description="The namespace of objects that name none.")
-    create_namespace: bool = Field(True, description="Create `namespace` if nothing else does.")
-    after: list[Name] = Field([], description="Add-ons that are deployed before this one.")
-    patches: Map[Name, Patch] = Field({}, description="Changes to its objects, by a name of yours.")
-    hooks: Literal["apply", "skip"] | None = Field(
-        None, description="What becomes of Helm's install and upgrade hooks, if it has any."
+    manifests: list[Manifest] = Field([], description="The add-on's Kubernetes objects.")
+    namespace: Name | None = Field(
+        None, description="The namespace for objects that name none. A chart requires it."
     )
-    adopt: bool = Field(False, description="Take over objects that someone else created.")
-    waivers: Map[str, Text] = Field({}, description="CRD findings to accept, each with a reason.")
+    create_namespace: bool = Field(
+        True,
+        description=(
+            "Creates `namespace`, unless it belongs to Kubernetes or a tenant, or an "
+            "add-on's manifests declare it."
+        ),
+    )
+    after: list[Name] = Field([], description="Add-ons that are deployed before this one.")
+    patches: Map[Name, Patch] = Field(
+        {}, description="Changes to the add-on's objects, each under a name that you choose."
+    )
+    hooks: Literal["apply", "skip"] | None = Field(
+        None,
+        description=(
+            "Whether Helm's install and upgrade hooks are deployed. It is required if the "
+            "add-on has any."
+        ),
+    )
+    adopt: bool = Field(False, description="Takes over objects that someone else created.")
+    waivers: Map[str, Text] = Field(
+        {}, description="Unsafe CRD changes to accept, each with your reason."
+    )
 
 
 class Chart(Spec):
     """A Helm chart: `repo`, `name` and `version`, or else `path`."""
 
     repo: ChartRepository | None = Field(
-        None, description="An https:// repository or oci:// registry."
+        None, description="The URL of an `https://` repository or an `oci://` registry."
     )
-    name: ChartName | None = Field(None, description="The chart's name there.")
-    version: ChartVersion | None = Field(None, description="One exact version.")
-    path: Text | None = Field(None, description="A chart's folder, relative to stacks/.")
-    release: Name | None = Field(None, description="The release's name. Default: the add-on's.")
+    name: ChartName | None = Field(None, description="The chart's name in the repository.")
+    version: ChartVersion | None = Field(
+        None, description="The chart's exact version, not a range."
+    )
+    path: Text | None = Field(
+        None,
+        description=(
+            "A local chart's folder, relative to `stacks/`. Fetch its dependencies with "
+            "`helm dependency build`."
+        ),
+    )
+    release: Name | None = Field(
+        None, description="The Helm release name. Default: the add-on's name."
+    )
     kube_version: Annotated[
         str, _matching(r"v?\d+\.\d+(\.\d+\S*)?", "write a version of Kubernetes, such as 1.34")
-    ] = Field("1.34.0", description="What the chart sees as .Capabilities.KubeVersion.")
-    api_versions: list[Text] = Field([], description="Added to .Capabilities.APIVersions.")
+    ] = Field(
+        "1.34.0", description="The version that the chart sees as `.Capabilities.KubeVersion`."
+    )
+    api_versions: list[Text] = Field(
+        [],
+        description=(
+            "Extra entries for `.Capabilities.APIVersions`, for CRDs that are installed "
+            "by other means."
+        ),
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -133,5 +169,9 @@ class AddonFile(ChartUse, AddonSpec):
     """An add-on, as a layer writes it."""
 
     manifests: list[PinOrManifest] = Field(  # type: ignore[assignment]
-        [], description="Files or folders relative to stacks/, objects, or {url, sha256}."
+        [],
+        description=(
+            "The add-on's objects. Each entry is a file, folder or Kustomize folder "
+            "relative to `stacks/`, an object written in place, or `{url, sha256}`."
+        ),
     )

@@ -37,52 +37,102 @@ def _check_selector(text: str) -> str:
 class ClusterReads(Spec):
     """The one exception by which each copy may read some harmless cluster-scoped kinds."""
 
-    resources: list[Text] = Field(description="Each as kubectl spells it, such as nodes.")
-    reason: Text = Field(description="Why the operator needs them. `check` shows it.")
+    resources: list[Text] = Field(
+        description="The resources, as kubectl spells them, such as `nodes`."
+    )
+    reason: Text = Field(
+        description="Why the operator needs these reads. `tenantry check` shows the reason."
+    )
 
 
 class ConfinedWith(Spec):
     """How `confine` tells the controller which namespace is its own."""
 
-    watch_flag: Text | None = Field(None, description="The flag that names the namespace.")
-    watch_env: Text | None = Field(None, description="The variable that names the namespace.")
+    watch_flag: Text | None = Field(
+        None, description="The controller's flag for the namespace to watch."
+    )
+    watch_env: Text | None = Field(
+        None, description="The controller's environment variable for the namespace to watch."
+    )
     containers: list[Text] = Field(
-        [], description="Those that get them. Default: each controller's main container."
+        [],
+        description=(
+            "The containers that get the flag or variable. Default: each controller's "
+            "main container."
+        ),
     )
 
 
 class Unconfined(Spec):
     """Something of upstream's that a tenant's copy lacks, or that needs a second look."""
 
-    object: Text = Field(description="Its kind and name upstream.")
-    reason: Text = Field(description="What became of it, and why.")
-    removed: Any = Field(None, description="What was taken out. It is never applied.")
+    object: Text = Field(description="The object's kind and name in the install manifest.")
+    reason: Text = Field(description="What `confine` did with the object, and why.")
+    removed: Any = Field(None, description="The part that was taken out.")
 
 
 class Definition(Spec):
     """An operator's upstream manifests, confined so that each namespace can have a copy."""
 
-    release: str = Field("", description="Upstream's version. It is stamped on the CRDs.")
-    pod_security: PodSecurity = Field("restricted", description="The level that its pods need.")
+    release: str = Field(
+        "",
+        description=(
+            "The operator's version, which its CRDs get as the annotation `tenantry/release`."
+        ),
+    )
+    pod_security: PodSecurity = Field(
+        "restricted",
+        description=(
+            "The Pod Security level that the operator's pods need. `tenantry check` warns "
+            "if a namespace is stricter."
+        ),
+    )
     confined_with: ConfinedWith = Field(
         ConfinedWith(), description="The flags that `confine` uses again for the next release."
     )
     cluster_reads: ClusterReads | None = Field(
-        None, description="What each copy may read cluster-wide. Default: nothing."
+        None, description="The cluster-scoped kinds that the operator may read. Default: none."
     )
     api_server_pods: list[Annotated[str, AfterValidator(_check_selector)]] = Field(
-        [], description="Other pods that may reach the API server, each as key=value,other-key."
+        [],
+        description=(
+            "Selects other pods that may reach the API server. Each entry lists labels, "
+            "as in `key=value,other-key`."
+        ),
     )
     waivers: Map[Blocker, Text] = Field(
-        {}, description="Blockers of the verdict that you have dealt with, each with how."
+        {},
+        description=(
+            "The blockers in `confine`'s verdict that you have dealt with, each with a note of how."
+        ),
     )
-    unconfined: list[Unconfined] = Field([], description="What could not be confined.")
+    unconfined: list[Unconfined] = Field(
+        [], description="A record of what `confine` changed or left out. It is never applied."
+    )
     secrets: Map[ObjectName, list[Text]] = Field(
-        {}, description="By Secret: the keys that each tenant must fill."
+        {}, description="The keys that each tenant must fill, by the Secret's name."
     )
     editable: list[Text] = Field(
-        [], description="What the operator writes to at run time, each as KIND/NAME."
+        [],
+        description=(
+            "Objects that the operator, and so the tenant, may change in the cluster, "
+            "each as `KIND/NAME`. `confine` lists the ConfigMaps, Secrets and custom "
+            "resources that the operator's rules let it update."
+        ),
     )
-    objects: list[Object] = Field([], description="The objects of each namespace's copy.")
-    cluster_roles: list[Object] = Field([], description="The ClusterRoles that `objects` bind.")
-    crds: list[Object] = Field([], description="Its CRDs, which a cluster has once.")
+    objects: list[Object] = Field(
+        [],
+        description=(
+            "The objects to create in each namespace. They have no `metadata.namespace`, "
+            "and Secrets have no values."
+        ),
+    )
+    cluster_roles: list[Object] = Field(
+        [],
+        description=(
+            "The ClusterRoles that `objects` bind. A cluster has one set for all tenants."
+        ),
+    )
+    crds: list[Object] = Field(
+        [], description="The operator's CRDs. A cluster has one set for all tenants."
+    )

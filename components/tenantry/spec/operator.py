@@ -19,8 +19,10 @@ _sources: list[Callable[[], Mapping[str, type["OperatorSpec"]]]] = []
 class Pin(Spec):
     """A file to download, with the checksum that it must have."""
 
-    url: str = Field(pattern=r"^https?://", description="Where to download the file.")
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$", description="The file's checksum.")
+    url: str = Field(pattern=r"^https?://", description="The URL to download the file from.")
+    sha256: str = Field(
+        pattern=r"^[0-9a-f]{64}$", description="The SHA-256 checksum that the file must have."
+    )
 
     @field_validator("url")
     @classmethod
@@ -52,14 +54,27 @@ class SharedSettings(Spec):
 
     crds: CrdSource | None = Field(
         default=None,
-        description="The CRDs' source. Default: upstream, or external for another's controller.",
+        description=(
+            "Where the operator's CRDs come from. Default: `upstream`, or `external` if "
+            "tenantry does not run the controller, as with Cluster API."
+        ),
     )
     always: bool = Field(
-        default=False, description="Install it for tenants that other programs deploy."
+        default=False,
+        description=(
+            "Deploys the operator's CRDs, ClusterRoles and policies even if no tenant "
+            "here uses it. Set it for tenants that other Pulumi programs deploy."
+        ),
     )
-    adopt: bool = Field(default=False, description="Take over CRDs that someone else installed.")
+    adopt: bool = Field(
+        default=False,
+        description=(
+            "Takes over CRDs that someone else installed, which are otherwise refused. "
+            "They get the usual upgrade checks."
+        ),
+    )
     waivers: Map[str, Text] = Field(
-        default={}, description="CRD findings to accept, each with a reason."
+        default={}, description="Unsafe CRD changes to accept, each with your reason."
     )
     # Whose settings these are. A name is not enough for an operator that files define.
     _operator: Any = None
