@@ -147,8 +147,8 @@ def _value(field: FieldInfo) -> str:
 
 def _choices(schema: Mapping[str, Any]) -> Iterator[str]:
     """Words each type or value that a JSON Schema allows, but for null."""
-    if "anyOf" in schema:
-        yield from (word for each in schema["anyOf"] for word in _choices(each))
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        yield from (word for each in options for word in _choices(each))
     elif "enum" in schema or "const" in schema:
         yield from map(_literal, schema.get("enum") or [schema["const"]])
     elif schema.get("required") == ["secret"]:
