@@ -90,6 +90,22 @@ def test_the_readmes_tenant_takes_at_most_30_lines_and_has_no_risk(tmp_path):
             "decommission: keep",
             ["is marked `keep`: once removed from the files, it stays in the cluster as it is"],
         ),
+        (
+            "decommission: delete",
+            "decommission: release",
+            [
+                "is marked `release`: once removed from the files, it stays without tenantry's "
+                "policies, quota and members"
+            ],
+        ),
+        (
+            "{decommission: release, owners: {groups: [a]}, operators: {kanister: {}}}",
+            None,
+            [
+                "releases the namespace shop: workloads and data stay, and tenantry's policies, "
+                "quota and members go"
+            ],
+        ),
         ("decommission: delete", None, ["deletes the namespace shop and all data there"]),
         (
             "decommission: keep",
@@ -264,6 +280,7 @@ def test_a_new_tenants_ordinary_set_up_is_no_risk(tmp_path):
         ({"network": {"ingress": {"in": {"tenant": "bank", "ports": [80]}}}}, "the tenant bank"),
         ({"limits": {"hostnames": ["bank.example"]}}, "now allows bank.example"),
         ({"sharing": {"nfs": {"accept": "sharedVolume", "reason": "Old"}}}, "accept sharedVolume"),
+        ({"enforcement": "audit"}, "goes under audit"),
         ({"adopt": True}, "has `adopt`"),
         ({"operators": {"kubeless": {}}}, "in the whole cluster to ServiceAccount"),
     ],

@@ -17,7 +17,7 @@ from tenantry.objects.published import RULES_HOLDER
 from tenantry.plan.changes import Change, Changes
 from tenantry.plan.fields import field_path
 from tenantry.plan.lifecycle import is_namespace
-from tenantry.plan.model import Action, Event, Owner, OwnerType, Statement
+from tenantry.plan.model import Action, Event, FieldChange, Owner, OwnerType, Statement
 from tenantry.plan.summary import (
     access,
     connections,
@@ -89,10 +89,21 @@ def _sentences(
         around = changes.namespaces.get(change.key.namespace)
         inherited = [f for f in around.step.fields if f.path in _INHERITED] if around else []
         covered = told.fields if told.sentences else ()
-        rest = [f for f in change.step.fields if not (f.path.startswith(covered) or f in inherited)]
+        rest = [f for f in change.step.fields if not f.path.startswith(covered)]
+        rest = [f for f in rest if not any(_follows(f, each) for each in inherited)]
         yield from objects.updated(change, rest)
     elif not (told.sentences or told.is_implied):
         yield objects.came_or_went(change)
+
+
+def _follows(field: FieldChange, of_namespace: FieldChange) -> bool:
+    """Whether an object's label or mark changes only as its Namespace hands it down.
+
+    Not every object takes the mark `delete`, and they take `release` as `keep`.
+    """
+    handed = ('"keep"' if side == '"release"' else side for side in of_namespace[1:])
+    sides = zip(field[1:], handed, strict=True)
+    return field.path == of_namespace.path and all(own in (None, given) for own, given in sides)
 
 
 def _told(change: Change, changes: Changes, versions: operators.Versions) -> Told:
