@@ -218,6 +218,7 @@ def test_access_between_tenants_is_declared_however_far_it_leads(tmp_path):
         ],
     )
     assert done.text("clusters/dev.yaml") == "tenantDefaults:\n  viewers: {groups: [sre]}\n"
+    assert "sre (viewers): is in every imported tenant, and so becomes staff" in done.told("review")
     assert done.settings("b").editors.groups == ["devs"]
     assert {entry.tenant for entry in done.settings("d").sharing.values()} == {None, "a", "b"}
     assert not done.told("unexpressed")

@@ -176,6 +176,19 @@ def test_a_tenant_that_cannot_pass_is_left_out(tmp_path, base, kept, why):
     assert why in done.told("refused")
 
 
+def test_a_namespace_that_a_tenant_lets_in_needs_that_tenants_reason(tmp_path):
+    files = {"tenants/old.yaml": "network: {ingress: {scrape: {namespace: a, ports: [9090]}}}"}
+    done = Imported(tmp_path, ALIKE, files)
+    assert list(done.tenants) == ["b"]
+    assert "tenants/old.yaml:1: a can connect to old's pods" in done.told("refused")
+
+
+def test_files_that_fail_check_are_not_added_to(tmp_path):
+    files = {f"tenants/{name}.yaml": "owners: {groups: [both]}" for name in ("one", "two")}
+    with pytest.raises(Refusal, match="mend its findings first"):
+        Imported(tmp_path, ALIKE, files)
+
+
 def test_a_member_whom_an_addon_gives_the_cluster_is_left_out(tmp_path):
     base = json.dumps({"addons": {"x": {"manifests": [binding("root", "cluster-admin", "ops")]}}})
     objects = [namespace("a"), binding("a/a", "admin", "devs", "ops")]

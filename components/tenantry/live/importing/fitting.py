@@ -230,7 +230,7 @@ class Fitting:
         reasons: dict[str, list[str]] = defaultdict(list)
         for finding in findings:
             if name := self._tenant_behind(finding):
-                reasons[name].append(f"{finding.summary.message}; {finding.remedy}")
+                reasons[name].append(f"{finding.headline}; {finding.remedy}")
         if not reasons:
             raise _unmendable(f.summary._replace(details=(f"  fix: {f.remedy}",)) for f in findings)
         for name, own in reasons.items():

@@ -69,6 +69,7 @@ def plan_import(
     is_drafted = is_taken and bool(draft.files)
     for tenant in fitting.tenants.values():
         notes.review += (Note(f"tenant {tenant.name}", each) for each in _additions(tenant))
+    notes.review += _new_staff(draft, fitting.layout.cluster_file)
     files = {fitting.layout.tenant_file(name): each for name, each in fitting.tenants.items()}
     return ImportResult(
         cluster.name, files, draft, fitting.layout.cluster_file, notes, hosting, is_drafted
@@ -78,6 +79,15 @@ def plan_import(
 def _inherited(layers: Layers, name: str) -> dict[str, object]:
     """Returns what the fleet's defaults give a tenant of this name."""
     return dict(layers.granted(name, field_names(TenantFile, python_names=False)).settings())
+
+
+def _new_staff(draft: Draft, cluster_file: Path) -> Iterator[Note]:
+    """Points out the members that all the tenants share, since the proof does not follow those."""
+    message = "is in every imported tenant, and so becomes staff"
+    if draft.common_file == cluster_file:
+        message += ", also of this cluster's later tenants"
+    for title, _, name in filter(is_member, draft.common):
+        yield Note(f"{name} ({title})", message)
 
 
 def _additions(tenant: ImportedTenant) -> Iterator[str]:
