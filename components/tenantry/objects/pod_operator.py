@@ -38,19 +38,43 @@ class PodOperator(Operator):
     """
 
     resources: Resources = Field(
-        {}, description="`requests` and `limits` for each container, or under one part's name."
+        {},
+        description=(
+            "`requests` and `limits` for every container, or for one part of the operator under "
+            "that part's name. They merge over the stock amounts."
+        ),
     )
     env: Map[EnvName, EnvValue] = Field(
-        {}, description="Variables for each container, as text or {secret: NAME}."
+        {},
+        description=(
+            "Environment variables for every container, each as text or `{secret: NAME}`. They "
+            "replace variables of the same name."
+        ),
     )
     node_selector: Map[LabelKey, LabelValue] = Field(
-        {}, description="Labels of the nodes that its pods run on, beside `limits.nodeSelector`."
+        {},
+        description=(
+            "Labels of the nodes that the pods run on. They are added to the tenant's "
+            "`limits.nodeSelector`, and may not contradict it."
+        ),
     )
-    tolerations: list[Toleration] = Field([], description="Taints that its pods tolerate.")
+    tolerations: list[Toleration] = Field(
+        [], description="Tolerations for the pods, which are added to the stock ones."
+    )
     service_account_annotations: Map[OwnKey, str] = Field(
-        {}, description="Annotations for its ServiceAccounts, such as a cloud's role."
+        {},
+        description=(
+            "Annotations for the ServiceAccounts that the pods run as, such as one that names a "
+            "cloud role."
+        ),
     )
-    patches: Map[Name, Patch] = Field({}, description="Changes to its objects, by a name of yours.")
+    patches: Map[Name, Patch] = Field(
+        {},
+        description=(
+            "Any other changes to the operator's objects, each under a name that you choose. They "
+            "are applied last."
+        ),
+    )
 
     @field_validator("env")
     @classmethod

@@ -59,11 +59,15 @@ class ImageRegistry(Spec):
     """The registry that functions are pushed to, once they are built into images."""
 
     url: str = Field(
-        pattern=r"^https?://[^/]+/v[12]/?$", description="As in https://registry.example/v2/."
+        pattern=r"^https?://[^/]+/v[12]/?$",
+        description=(
+            "The registry's URL with a scheme and an API version, such as "
+            "`https://registry.example/v2/`."
+        ),
     )
-    username: Text = Field(description="Images are pushed under this name.")
+    username: Text = Field(description="The user to sign in as. Images are pushed under this name.")
     password: kit.SecretField = Field(description="That user's password or token.")
-    tls_verify: bool = Field(True, description="Check the registry's certificate.")
+    tls_verify: bool = Field(True, description="Verifies the registry's TLS certificate.")
 
     @field_validator("url")
     @classmethod
@@ -78,11 +82,15 @@ class RuntimeVersion(Spec):
 
     image: Text = Field(description="The image that runs the function.")
     install_image: Text | None = Field(
-        None, description="The image that installs its dependencies."
+        None, description="The image that installs the function's dependencies."
     )
-    install_command: Text | None = Field(None, description="What `installImage` runs.")
-    env: Map[str, str] = Field({}, description="Variables for the function's container.")
-    pull_secrets: list[kit.ObjectName] = Field([], description="Secrets for pulling these images.")
+    install_command: Text | None = Field(None, description="The command that `installImage` runs.")
+    env: Map[str, str] = Field(
+        {}, description="Environment variables for the function's container."
+    )
+    pull_secrets: list[kit.ObjectName] = Field(
+        [], description="The names of the Secrets for pulling these images."
+    )
 
     @model_validator(mode="after")
     def _install_needs_both(self) -> Self:
@@ -93,17 +101,23 @@ class RuntimeVersion(Spec):
 class Runtime(Spec):
     """A language that functions can be written in."""
 
-    dependencies_file: Text = Field(description="Such as requirements.txt.")
-    suffix: Text = Field(description="The ending of source files, such as .py.")
-    versions: Map[str, RuntimeVersion] = Field(description="Its versions by number, such as 3.8.")
+    dependencies_file: Text = Field(
+        description="The file that lists a function's dependencies, such as `requirements.txt`."
+    )
+    suffix: Text = Field(description="The ending of source files, such as `.py`.")
+    versions: Map[str, RuntimeVersion] = Field(
+        description="The language's versions, each under its number, such as `3.8`."
+    )
 
 
 class Kafka(Spec):
     """The Kafka brokers whose topics trigger functions."""
 
-    brokers: list[Text] = Field(min_length=1, description="Each as host:port.")
-    tls: bool = Field(False, description="Connect to the brokers over TLS.")
-    username: Text | None = Field(None, description="Turns SASL on, with `password`.")
+    brokers: list[Text] = Field(min_length=1, description="The brokers, each as `HOST:PORT`.")
+    tls: bool = Field(False, description="Connects to the brokers over TLS.")
+    username: Text | None = Field(
+        None, description="The SASL user. With `password`, it turns SASL on."
+    )
     password: kit.SecretField = Field(None, description="The SASL password.")
 
     @model_validator(mode="after")
@@ -116,7 +130,10 @@ class Nats(Spec):
     """The NATS server whose topics trigger functions."""
 
     url: kit.UrlOrSecret = Field(
-        description="As in nats://nats.messaging:4222. With a login in it, it is a secret."
+        description=(
+            "The server's URL, such as `nats://nats.messaging:4222`. A URL with a login must be a "
+            "secret."
+        )
     )
 
 
@@ -156,17 +173,39 @@ class KubelessSpec(kit.PodOperator):
         for kind in ("Function", "HTTPTrigger", "CronJobTrigger", "KafkaTrigger", "NATSTrigger")
     )
 
-    watch: WatchScope = Field("own", description='Where to run controllers: own, a list, or "*".')
+    watch: WatchScope = Field(
+        "own",
+        description=(
+            "The tenant's namespaces that each get controllers and a copy of the logins: `own` for "
+            'the one that these settings are for, a list, or `"*"` for all.'
+        ),
+    )
     registry: ImageRegistry | None = Field(
-        None, description="Build each function into an image here."
+        None,
+        description="Builds each function into an image, and pushes the image to this registry.",
     )
-    runtimes: Map[str, Runtime] = Field({}, description="By language. Default: Python 3.8.")
+    runtimes: Map[str, Runtime] = Field(
+        {},
+        description=(
+            "The languages that functions can be written in, by name. Listing any replaces the "
+            "default. Default: Python 3.8."
+        ),
+    )
     function_deployment: PartOfDeployment = Field(
-        {}, description="Defaults for functions' Deployments."
+        {},
+        description=(
+            "Part of a Deployment, which gives the defaults for every function's Deployment."
+        ),
     )
-    kafka: Kafka | None = Field(None, description="Run the Kafka trigger controller.")
-    nats: Nats | None = Field(None, description="Run the NATS trigger controller.")
-    images: Map[KubelessImage, Text] = Field({}, description="Replacements for stock images.")
+    kafka: Kafka | None = Field(None, description="Runs the Kafka trigger controller.")
+    nats: Nats | None = Field(None, description="Runs the NATS trigger controller.")
+    images: Map[KubelessImage, Text] = Field(
+        {},
+        description=(
+            "Images to use in place of the stock ones, under `function`, `http`, `cronjob`, "
+            "`kafka`, `nats`, `builder` and `provision`."
+        ),
+    )
 
     @classmethod
     def shared_objects(cls, settings: kit.SharedSettings) -> Iterator[KubeObject]:

@@ -29,8 +29,10 @@ HOLDS_A_PASSWORD = (
 class PartResources(Spec):
     """The CPU and memory of one of an operator's processes."""
 
-    requests: ComputeAmounts = Field({}, description="What is reserved for it.")
-    limits: ComputeAmounts = Field({}, description="The most that it may use.")
+    requests: ComputeAmounts = Field(
+        {}, description="The resources that are reserved for this part."
+    )
+    limits: ComputeAmounts = Field({}, description="The most that this part may use.")
 
 
 _Resources = dict[str, PartResources | ComputeAmounts]
@@ -94,16 +96,24 @@ EnvValue = Annotated[
 class Toleration(Spec):
     """A taint of nodes that does not keep these pods away, in Kubernetes' own words."""
 
-    key: LabelKey | None = Field(None, description="The taint's key. Default: any.")
-    operator: Literal["Equal", "Exists"] | None = Field(
-        None, description="Exists takes any value. Default: Equal."
+    key: LabelKey | None = Field(
+        None, description="The key of the taint to tolerate. Default: any."
     )
-    value: LabelValue | None = Field(None, description="The taint's value.")
+    operator: Literal["Equal", "Exists"] | None = Field(
+        None,
+        description=(
+            "`Equal` compares the taint's value, and `Exists` accepts any value. Default: `Equal`."
+        ),
+    )
+    value: LabelValue | None = Field(None, description="The value of the taint to tolerate.")
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(
-        None, description="The taint's effect. Default: any."
+        None, description="The effect of the taint to tolerate. Default: any."
     )
     toleration_seconds: int | None = Field(
-        None, description="How long a pod stays on a node that gets the taint. Default: forever."
+        None,
+        description=(
+            "How long a pod stays on a node after the node gets the taint. Default: forever."
+        ),
     )
 
     @model_validator(mode="after")

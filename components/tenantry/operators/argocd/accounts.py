@@ -39,10 +39,18 @@ class ArgoCdAccount(Spec):
     """A local account of Argo CD, which signs in with a password, with API tokens, or both."""
 
     role: Literal["owner", "editor", "viewer"] | None = Field(
-        None, description="Its rights, as a member's. Default: only those that `policy` gives."
+        None,
+        description=(
+            "Gives the account the rights that such a member of the tenant has in Argo CD. Without "
+            "a role, it has only what `policy` gives it."
+        ),
     )
-    password: SecretField = Field(None, description="Default: it cannot sign in with one.")
-    api_key: bool = Field(False, description="API tokens can be made for it.")
+    password: SecretField = Field(
+        None, description="The password to sign in with. Only its bcrypt hash reaches the cluster."
+    )
+    api_key: bool = Field(
+        False, description="Lets `argocd account generate-token` make tokens for the account."
+    )
 
     @model_validator(mode="after")
     def _check_login(self) -> Self:

@@ -74,22 +74,30 @@ Certificate = Annotated[str, AfterValidator(_check_certificate)]
 class AwsLogin(Spec):
     """How Argo CD signs in to an EKS cluster."""
 
-    cluster_name: Text = Field(description="The EKS cluster's name.")
-    role_arn: Text | None = Field(None, description="A role to assume first.")
+    cluster_name: Text = Field(description="The name of the EKS cluster.")
+    role_arn: Text | None = Field(None, description="A role to assume before signing in.")
 
 
 class RemoteCluster(Spec):
     """Another cluster that Argo CD deploys to, with exactly one way to sign in."""
 
     server: Annotated[HttpsUrl, AfterValidator(_check_remote_server)] = Field(
-        description="Its API server."
+        description="The URL of the cluster's API server."
     )
-    ca: Certificate | None = Field(None, description="Its CA, as PEM. Default: the system's.")
-    token: SecretField = Field(None, description="A bearer token.")
-    client_cert: Certificate | None = Field(None, description="PEM, with `clientKey`.")
+    ca: Certificate | None = Field(
+        None, description="The cluster's CA certificate, as PEM. Default: the system's CAs."
+    )
+    token: SecretField = Field(None, description="A bearer token to sign in with.")
+    client_cert: Certificate | None = Field(
+        None, description="A client certificate to sign in with, as PEM."
+    )
     client_key: SecretField = Field(None, description="The private key of `clientCert`, as PEM.")
-    aws: AwsLogin | None = Field(None, description="Sign in to EKS with the pods' AWS identity.")
-    namespaces: list[Name] = Field([], description="Manage only these. Default: the whole cluster.")
+    aws: AwsLogin | None = Field(
+        None, description="Signs in to EKS with the AWS role of Argo CD's pods."
+    )
+    namespaces: list[Name] = Field(
+        [], description="The namespaces that Argo CD manages there. Default: the whole cluster."
+    )
 
     @model_validator(mode="after")
     def _check_one_login(self) -> Self:
@@ -120,11 +128,13 @@ class RemoteCluster(Spec):
 class ArgoCdRepository(Spec):
     """A Git, Helm or OCI repository that Argo CD reads, with its login if it needs one."""
 
-    url: Annotated[Text, AfterValidator(_check_repository_url)] = Field(description="Its address.")
-    type: Literal["git", "helm", "oci"] = Field("git", description="What it holds.")
-    username: Text | None = Field(None, description="The user, with `password`.")
-    password: SecretField = Field(None, description="A password or an access token.")
-    ssh_key: SecretField = Field(None, description="A private key, in place of a password.")
+    url: Annotated[Text, AfterValidator(_check_repository_url)] = Field(
+        description="The repository's URL."
+    )
+    type: Literal["git", "helm", "oci"] = Field("git", description="The kind of repository.")
+    username: Text | None = Field(None, description="The user to sign in as, with `password`.")
+    password: SecretField = Field(None, description="That user's password or access token.")
+    ssh_key: SecretField = Field(None, description="A private SSH key, in place of a password.")
 
     @model_validator(mode="after")
     def _check_one_login(self) -> Self:
@@ -152,9 +162,19 @@ class Oidc(Spec):
 
     issuer: HttpsUrl = Field(description="The provider's issuer URL.")
     client_id: Text = Field(description="Argo CD's client ID at the provider.")
-    client_secret: SecretField = Field(None, description="Default: none, and PKCE is used.")
-    scopes: list[Text] = Field([], description="Default: openid, profile, email and groups.")
-    groups_prefix: str = Field("", description="What the API server puts before a group's name.")
+    client_secret: SecretField = Field(
+        None, description="Argo CD's client secret. Without one, Argo CD uses PKCE."
+    )
+    scopes: list[Text] = Field(
+        [], description="The scopes to request. Default: `openid`, `profile`, `email`, `groups`."
+    )
+    groups_prefix: str = Field(
+        "",
+        description=(
+            "The prefix that the API server adds to groups, such as `oidc:`. Argo CD gets the "
+            "members' groups without it."
+        ),
+    )
 
     def config(self) -> Body:
         """Returns the value of `oidc.config` in argocd-cm."""

@@ -32,16 +32,24 @@ class ArgoCdIngress(Spec):
     """An Ingress for Argo CD's UI and API. The ingress controller terminates TLS."""
 
     host: Annotated[str, AfterValidator(_check_host)] = Field(
-        description="Its hostname, which `limits.hostnames` must allow."
+        description="The hostname, which the tenant's `limits.hostnames` must allow."
     )
     class_name: ObjectName | None = Field(
-        None, description="Default: the one in `limits.ingressClasses`, or else the cluster's."
+        None,
+        description=(
+            "The IngressClass. Default: the only one in `limits.ingressClasses`, or the cluster's "
+            "default if that is not set."
+        ),
     )
     tls_secret: ObjectName | None = Field(
-        None, description="Its certificate. Default: cert-manager's, or the ingress controller's."
+        None,
+        description=(
+            "The Secret that holds the certificate. Default: `argocd-ingress-tls` if `annotations` "
+            "name a cert-manager issuer, or else the ingress controller's own certificate."
+        ),
     )
     annotations: Map[Annotated[OwnKey, AfterValidator(_check_annotation)], str] = Field(
-        {}, description="For the ingress controller, cert-manager or DNS."
+        {}, description="Annotations for the Ingress, such as those for cert-manager or DNS."
     )
 
     def url(self, params: Mapping[str, str]) -> str:

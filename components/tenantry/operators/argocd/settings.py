@@ -65,42 +65,90 @@ ConfigValue = Annotated[Setting, BeforeValidator(_refuse_a_secret)]
 class ArgoCdSettings(kit.PodOperator):
     """The keys of `ArgoCdSpec`."""
 
-    clusters: Map[Name, RemoteCluster] = Field({}, description="The remote clusters it manages.")
+    clusters: Map[Name, RemoteCluster] = Field(
+        {}, description="The remote clusters that Argo CD deploys to, by name."
+    )
     in_cluster: WatchScope | None = Field(
-        None, description="The tenant's namespaces that it may deploy to. Default: none."
+        None,
+        description=(
+            "The tenant's namespaces that Argo CD may deploy to: `own` for the one that it runs "
+            'in, a list, or `"*"` for all. Default: none.'
+        ),
     )
     in_cluster_role: Text = Field(
-        "edit", description="The ClusterRole that it has in those. At most what owners have."
+        "edit", description="The ClusterRole that Argo CD has in each namespace of `inCluster`."
     )
     repositories: Map[Name, ArgoCdRepository] = Field(
-        {}, description="The repositories that it reads, with their logins."
+        {}, description="The repositories that Argo CD reads, by name."
     )
     source_repos: list[Text] | None = Field(
-        None, description="Globs that the project `apps` allows. Default: `repositories`, or any."
+        None,
+        description=(
+            "Globs for the repositories that the project `apps` allows. Default: those in "
+            "`repositories`, or any if there are none."
+        ),
     )
-    known_hosts: Text | None = Field(None, description="SSH host keys. Default: added in Argo CD.")
-    url: HttpsUrl | None = Field(None, description="Where users reach it. Default: from `ingress`.")
-    ingress: ArgoCdIngress | None = Field(None, description="An Ingress for it. Default: none.")
-    oidc: Oidc | None = Field(None, description="Sign in with the tenant's groups.")
-    admin: bool | None = Field(None, description="The local admin. Default: on without `oidc`.")
-    accounts: Map[AccountName, ArgoCdAccount] = Field({}, description="More local accounts.")
-    policy: list[Text] = Field([], description="More lines for policy.csv.")
+    known_hosts: Text | None = Field(
+        None,
+        description=(
+            "The SSH host keys of the Git hosts. No host is trusted until you set this key or add "
+            "a host in Argo CD."
+        ),
+    )
+    url: HttpsUrl | None = Field(
+        None, description="The address at which users reach Argo CD. Default: from `ingress`."
+    )
+    ingress: ArgoCdIngress | None = Field(
+        None, description="Creates an Ingress for Argo CD's UI and API."
+    )
+    oidc: Oidc | None = Field(
+        None, description="Lets people sign in through an OpenID Connect provider."
+    )
+    admin: bool | None = Field(
+        None, description="Enables the local user `admin`. Default: `true` without `oidc`."
+    )
+    accounts: Map[AccountName, ArgoCdAccount] = Field(
+        {}, description="Local accounts other than `admin`, by name."
+    )
+    policy: list[Text] = Field([], description="More lines for Argo CD's `policy.csv`.")
     installation_id: Text | None = Field(
-        None, description="Stamped on what it deploys. Default: CLUSTER/NAMESPACE."
+        None,
+        description=(
+            "The ID by which this instance recognizes the objects that it deployed. Default: "
+            "`CLUSTER/NAMESPACE`."
+        ),
     )
-    application_sets: bool = Field(True, description="Run the ApplicationSet controller.")
-    notifications: bool = Field(False, description="Run the notifications controller.")
+    application_sets: bool = Field(True, description="Runs the ApplicationSet controller.")
+    notifications: bool = Field(
+        False,
+        description=(
+            "Runs the notifications controller. The tenant fills in its ConfigMap and Secret."
+        ),
+    )
     config: Map[Annotated[str, AfterValidator(_check_config_key)], ConfigValue] = Field(
-        {}, description="More keys for argocd-cm. `dex.config` starts Dex."
+        {},
+        description=(
+            "More keys for the ConfigMap `argocd-cm`, which may hold no secret. Setting "
+            "`dex.config` starts Dex."
+        ),
     )
     params: Map[Annotated[str, AfterValidator(check_param)], Setting] = Field(
-        {}, description="Keys for argocd-cmd-params-cm."
+        {}, description="Keys for the ConfigMap `argocd-cmd-params-cm`, such as `server.log.level`."
     )
-    otlp_headers: SecretField = Field(None, description="The parameter `otlp.headers`.")
+    otlp_headers: SecretField = Field(
+        None, description="The value of the parameter `otlp.headers`, which is kept in a Secret."
+    )
     version: Annotated[str, AfterValidator(_check_version)] = Field(
-        RELEASE, description="The release of Argo CD."
+        RELEASE,
+        description=(
+            "Any 3.x release of Argo CD. For a newer minor release, also pin its CRDs in a layer's "
+            "`operators.argocd.crds`."
+        ),
     )
-    images: Map[ArgoCdImage, Text] = Field({}, description="Replacements for stock images.")
+    images: Map[ArgoCdImage, Text] = Field(
+        {},
+        description="Images to use in place of the stock ones, under `argocd`, `redis` and `dex`.",
+    )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

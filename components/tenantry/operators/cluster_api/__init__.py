@@ -65,14 +65,24 @@ class ClusterApiSpec(kit.Operator):
     controller_domains = (CORE,)
 
     credentials: CloudCredentials = Field(
-        CloudCredentials(), description="A login for each cloud, shared by all clusters here."
+        CloudCredentials(),
+        description=(
+            "The namespace's credential for each cloud, which all its clusters in that cloud use."
+        ),
     )
     clusters: Map[Name, WorkloadCluster] = Field({}, description="The workload clusters, by name.")
     templates: Map[Name, ClusterTemplate] = Field(
-        {}, description="How clusters are built with other providers, by a name of yours."
+        {},
+        description=(
+            "Templates for clusters on providers other than AWS and OpenStack, each under a name "
+            "that you choose."
+        ),
     )
     self_service: bool = Field(
-        False, description="Let the owners create clusters themselves, on these credentials alone."
+        False,
+        description=(
+            "Lets the owners create clusters themselves, with this namespace's credentials only."
+        ),
     )
 
     @model_validator(mode="after")

@@ -32,15 +32,28 @@ Share = Annotated[int | str, BeforeValidator(_check_share)]
 class HealthCheck(Spec):
     """When a machine counts as failed, so that it is deleted and another takes its place."""
 
-    enabled: bool = Field(True, description="Set it to false to leave one pool out.")
+    enabled: bool = Field(True, description="`false` turns the check off, as for one pool.")
     not_ready_seconds: int = Field(
-        300, ge=1, le=_LONGEST, description="How long a node may be not ready, or unreachable."
+        300,
+        ge=1,
+        le=_LONGEST,
+        description=(
+            "How long a node may be not ready or unreachable before its machine is replaced."
+        ),
     )
     startup_seconds: Annotated[int, AfterValidator(_check_startup)] = Field(
-        600, ge=0, le=_LONGEST, description="How long a new machine may take to join. 0: no limit."
+        600,
+        ge=0,
+        le=_LONGEST,
+        description="How long a new machine may take to join: at least 30, or `0` for no limit.",
     )
     max_unhealthy: Share | None = Field(
-        None, description="With more failed than this, none is replaced. Default: 40%, or 1."
+        None,
+        description=(
+            "If more than this number or percentage of machines have failed, as in a network "
+            "outage, none is replaced. Default: `40%`, or `1` in a pool that may have fewer than "
+            "three machines."
+        ),
     )
 
     def spec(self, cluster: str, machines: dict[str, str], fewest: int) -> Body:

@@ -70,7 +70,8 @@ class ClusterApiSettings(kit.SharedSettings):
     """The settings for Cluster API's shared half."""
 
     aws_namespace: Name = Field(
-        "capa-system", description="Where the AWS provider runs, and so looks for access keys."
+        "capa-system",
+        description="The namespace that the AWS provider runs in, where it looks for access keys.",
     )
 
     @property
@@ -82,11 +83,21 @@ class ClusterApiSettings(kit.SharedSettings):
 class AwsCredential(Spec):
     """An AWS login: keys, a role that the provider assumes, or a role that the keys assume."""
 
-    access_key_id: SecretField = Field(None, description="The access key's ID.")
-    secret_access_key: SecretField = Field(None, description="The access key's secret.")
-    role_arn: RoleArn | None = Field(None, description="The role that manages the clusters.")
-    account: AccountId | None = Field(None, description="The keys' account. A role names its own.")
-    keep: bool = Field(False, description="Leave it in the cluster when it leaves the files.")
+    access_key_id: SecretField = Field(None, description="The ID of an access key.")
+    secret_access_key: SecretField = Field(None, description="The secret of that access key.")
+    role_arn: RoleArn | None = Field(
+        None,
+        description=(
+            "A role to assume, with the access key if there is one, or else with the provider's "
+            "own credential."
+        ),
+    )
+    account: AccountId | None = Field(
+        None, description="The ID of the access key's account. It is not needed with `roleArn`."
+    )
+    keep: bool = Field(
+        False, description="Leaves the credential in the cluster when it is removed from the files."
+    )
 
     @model_validator(mode="after")
     def _check_keys_or_role(self) -> Self:
@@ -111,11 +122,17 @@ class AwsCredential(Spec):
 class OpenStackCredential(Spec):
     """An OpenStack login, from a clouds.yaml."""
 
-    clouds_yaml: SecretField = Field(description="A whole clouds.yaml.")
+    clouds_yaml: SecretField = Field(description="A whole `clouds.yaml` file.")
     cloud: Text = Field("openstack", description="The entry of that file to use.")
-    ca_cert: Text | None = Field(None, description="The cloud's CA, as PEM. Default: public CAs.")
-    project: Text | None = Field(None, description="The ID of the project that it logs in to.")
-    keep: bool = Field(False, description="Leave it in the cluster when it leaves the files.")
+    ca_cert: Text | None = Field(
+        None, description="The cloud's CA certificate, as PEM. Default: public CAs."
+    )
+    project: Text | None = Field(
+        None, description="The ID of the project that the credential signs in to."
+    )
+    keep: bool = Field(
+        False, description="Leaves the credential in the cluster when it is removed from the files."
+    )
 
     @property
     def owner(self) -> str | None:
@@ -134,9 +151,9 @@ Credential = AwsCredential | OpenStackCredential
 class CloudCredentials(Spec):
     """A namespace's login for each cloud, which all its clusters there share."""
 
-    aws: AwsCredential | None = Field(None, description="The login for clusters on AWS.")
+    aws: AwsCredential | None = Field(None, description="The credential for clusters on AWS.")
     openstack: OpenStackCredential | None = Field(
-        None, description="The login for clusters on OpenStack."
+        None, description="The credential for clusters on OpenStack."
     )
 
     def by_cloud(self) -> dict[Cloud, Credential]:
@@ -148,17 +165,37 @@ class CloudCredentials(Spec):
 class Aws(Spec):
     """Where and how a workload cluster is built on AWS."""
 
-    region: Region = Field(description="Such as eu-west-1. It is fixed once created.")
-    internal: bool = Field(False, description="Keep the API server's address inside the VPC.")
+    region: Region = Field(
+        description="The region, such as `eu-west-1`. It cannot be changed later."
+    )
+    internal: bool = Field(
+        False,
+        description="Keeps the API server's address inside the VPC. It cannot be changed later.",
+    )
 
 
 class OpenStack(Spec):
     """The network of a workload cluster on OpenStack."""
 
-    subnet: Cidr = Field("10.6.0.0/24", description="The machines' addresses.")
-    dns_servers: list[Text] = Field([], description="Default: the cloud's.")
-    external_network: Uuid | None = Field(None, description="Default: the only external network.")
-    load_balancer: bool = Field(True, description="Put an Octavia balancer before the API server.")
+    subnet: Cidr = Field(
+        "10.6.0.0/24",
+        description="The range of the machines' addresses. It cannot be changed later.",
+    )
+    dns_servers: list[Text] = Field(
+        [], description="The subnet's DNS servers. Default: the cloud's."
+    )
+    external_network: Uuid | None = Field(
+        None,
+        description=(
+            "The ID of the external network. It cannot be changed later. Default: the only one."
+        ),
+    )
+    load_balancer: bool = Field(
+        True,
+        description=(
+            "Puts an Octavia load balancer in front of the API server. It cannot be changed later."
+        ),
+    )
 
 
 class Machine(Spec):
@@ -166,13 +203,29 @@ class Machine(Spec):
 
     machine_type: Text | None = Field(
         None,
-        description="An instance type (default: t3.large), a flavor, or a template's machine.",
+        description=(
+            "An AWS instance type, an OpenStack flavor, or an entry of the template's `machines`. "
+            "OpenStack requires it. Default: `t3.large` on AWS."
+        ),
     )
     image: Text | None = Field(
-        None, description="An AMI's ID (default: found by version), or an OpenStack image's name."
+        None,
+        description=(
+            "The ID of an AMI, or the name of an OpenStack image. OpenStack requires it, and there "
+            "it must change with `version`. Default: on AWS, found by `version`."
+        ),
     )
-    disk_size: int | None = Field(None, ge=8, description="The root volume's size, in GiB.")
-    ssh_key: Text | None = Field(None, description="A key pair in the cloud. Default: no SSH.")
+    disk_size: int | None = Field(
+        None,
+        ge=8,
+        description=(
+            "The size of the root volume, in GiB. Default: the provider's, which on OpenStack is "
+            "the flavor's disk."
+        ),
+    )
+    ssh_key: Text | None = Field(
+        None, description="The name of a key pair in the cloud. Default: no SSH."
+    )
 
     def with_defaults(self, base: "Machine") -> "Machine":
         """Returns these machine settings, with unset ones taken from `base`, the cluster's."""
@@ -183,15 +236,20 @@ class Machine(Spec):
 class ControlPlanePool(Machine):
     """The machines that run a workload cluster's control plane."""
 
-    replicas: Annotated[int, AfterValidator(_check_odd)] = Field(3, description="An odd number.")
-    health_check: HealthCheck | None = Field(None, description="Default: the cluster's.")
+    replicas: Annotated[int, AfterValidator(_check_odd)] = Field(
+        3, description="The number of control plane machines, which must be odd."
+    )
+    health_check: HealthCheck | None = Field(
+        None,
+        description="Changes the health check for the control plane alone. Default: the cluster's.",
+    )
 
 
 class Autoscale(Spec):
     """The range in which the cluster autoscaler may size a pool."""
 
-    min: int = Field(ge=0, description="The fewest machines.")
-    max: int = Field(ge=1, description="The most machines.")
+    min: int = Field(ge=0, description="The fewest machines that the pool may have.")
+    max: int = Field(ge=1, description="The most machines that the pool may have.")
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -203,14 +261,42 @@ class Autoscale(Spec):
 class Pool(Machine):
     """A pool of like worker machines, which becomes a MachineDeployment."""
 
-    replicas: int | None = Field(None, ge=0, description="How many machines. Default: 1.")
-    autoscale: Autoscale | None = Field(None, description="Leave replicas to an autoscaler.")
-    version: KubernetesVersion | None = Field(None, description="Default: the cluster's.")
-    zone: Text | None = Field(None, description="An availability zone. Default: the cloud picks.")
-    node_labels: Map[LabelKey, LabelValue] = Field({}, description="The kubelet sets these.")
-    health_check: HealthCheck | None = Field(None, description="Default: the cluster's.")
+    replicas: int | None = Field(
+        None, ge=0, description="A fixed number of machines. Default: `1`."
+    )
+    autoscale: Autoscale | None = Field(
+        None,
+        description=(
+            "Leaves the pool's size to the cluster autoscaler, which you run yourself. tenantry "
+            "then never writes `replicas`."
+        ),
+    )
+    version: KubernetesVersion | None = Field(
+        None,
+        description=(
+            "The pool's Kubernetes release. Set it to upgrade the pool after the control plane. "
+            "Default: the cluster's."
+        ),
+    )
+    zone: Text | None = Field(
+        None, description="The availability zone. Default: the cloud's choice."
+    )
+    node_labels: Map[LabelKey, LabelValue] = Field(
+        {},
+        description=(
+            "Labels for the pool's nodes. The kubelet sets them, and refuses most `kubernetes.io` "
+            "labels."
+        ),
+    )
+    health_check: HealthCheck | None = Field(
+        None, description="Changes the health check for this pool alone. Default: the cluster's."
+    )
     decommission: kit.Decommission | None = Field(
-        None, description="Allows removal: destroy it then, or keep it. Default: the cluster's."
+        None,
+        description=(
+            "Allows the pool to be removed from the files, and says whether its machines are then "
+            "deleted or kept. Default: the cluster's."
+        ),
     )
 
     @model_validator(mode="after")
@@ -233,23 +319,39 @@ class WorkloadCluster(Machine):
     version: KubernetesVersion = Field(
         description="The Kubernetes release. Raise it one minor release at a time."
     )
-    aws: Aws | None = Field(None, description="Build it on AWS.")
-    openstack: OpenStack | None = Field(None, description="Build it on OpenStack.")
-    template: Name | None = Field(None, description="Build it from this entry of `templates`.")
+    aws: Aws | None = Field(None, description="Builds the cluster on AWS.")
+    openstack: OpenStack | None = Field(None, description="Builds the cluster on OpenStack.")
+    template: Name | None = Field(
+        None, description="Builds the cluster from this entry of `templates`."
+    )
     control_plane: ControlPlanePool = Field(
-        ControlPlanePool(), description="The control plane's machines. Default: three."
+        ControlPlanePool(), description="The machines of the control plane."
     )
-    workers: Map[Name, Pool] = Field({}, description="Pools of worker machines, by name.")
+    workers: Map[Name, Pool] = Field({}, description="The pools of worker machines, by name.")
     health_check: HealthCheck | None = Field(
-        None, description="Replace machines whose nodes fail, in every pool. Default: never."
+        None,
+        description=(
+            "Replaces machines whose nodes fail, in the control plane and every pool. Default: off."
+        ),
     )
-    pod_cidr: Cidr = Field("192.168.0.0/16", description="The pods' addresses.")
-    labels: Map[kit.OwnKey, LabelValue] = Field({}, description="Go on the Cluster, for selectors.")
+    pod_cidr: Cidr = Field("192.168.0.0/16", description="The range of the pods' addresses.")
+    labels: Map[kit.OwnKey, LabelValue] = Field(
+        {},
+        description="Labels for the Cluster object, by which a ClusterResourceSet can select it.",
+    )
     remote_copies: bool = Field(
-        False, description="Deliver paused copies of the Cluster and its pools to the new cluster."
+        False,
+        description=(
+            "Delivers paused copies of the Cluster and its MachineDeployments to the workload "
+            "cluster."
+        ),
     )
     decommission: kit.Decommission | None = Field(
-        None, description="Allows removal: destroy the cluster then, or keep it."
+        None,
+        description=(
+            "Allows the cluster to be removed from the files, and says whether it is then deleted "
+            "or kept. Default: the namespace's."
+        ),
     )
 
     @property

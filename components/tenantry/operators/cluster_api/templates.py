@@ -57,28 +57,64 @@ class ProviderObject(Spec):
     """One of an infrastructure provider's objects, without its metadata."""
 
     kind: Annotated[str, matching(r"[A-Z][A-Za-z0-9]*", "a kind", "VSphereCluster")] = Field(
-        description="The provider's kind."
+        description="The kind of the provider's object."
     )
-    spec: Content = Field({}, description="Its spec. Of a machine template: spec.template.spec.")
+    spec: Content = Field(
+        {},
+        description=(
+            "The object's `spec`. For a machine template, give only what is below "
+            "`spec.template.spec`."
+        ),
+    )
 
 
 class Kubeadm(Spec):
     """How machines become nodes. By default they expect an external cloud controller manager."""
 
-    control_plane: KubeadmSpec | None = Field(None, description="A whole kubeadmConfigSpec.")
-    workers: KubeadmSpec | None = Field(None, description="A whole KubeadmConfig's spec.")
+    control_plane: KubeadmSpec | None = Field(
+        None,
+        description=(
+            "A whole KubeadmConfig `spec` for the control plane. Default: one that sets "
+            "`cloud-provider: external`."
+        ),
+    )
+    workers: KubeadmSpec | None = Field(
+        None,
+        description=(
+            "A whole KubeadmConfig `spec` for workers, to which a pool's `nodeLabels` are added. "
+            "Default: one that sets `cloud-provider: external`."
+        ),
+    )
 
 
 class ClusterTemplate(Spec):
     """What an infrastructure provider needs for a cluster, and for each type of machine."""
 
     provider: Name | None = Field(
-        None, description="Its name in clusterctl. Default: this entry's."
+        None,
+        description=(
+            "The provider's name in `clusterctl`. A deploy checks that its manager is installed. "
+            "Default: the template's name."
+        ),
     )
-    api_version: ApiVersion = Field(description="The group and version of the provider's kinds.")
-    cluster: ProviderObject = Field(description="The object that stands for the network.")
-    machines: Map[Name, ProviderObject] = Field(description="The templates that machineType names.")
-    kubeadm: Kubeadm = Field(Kubeadm(), description="How machines become nodes.")
+    api_version: ApiVersion = Field(
+        description="The API group and version of the provider's kinds."
+    )
+    cluster: ProviderObject = Field(
+        description=(
+            "The provider's cluster object. Clusters that differ in it, as in their address, each "
+            "need a template."
+        )
+    )
+    machines: Map[Name, ProviderObject] = Field(
+        description=(
+            "The machine templates, by name. `machineType` picks one, and may be left out if there "
+            "is only one."
+        )
+    )
+    kubeadm: Kubeadm = Field(
+        Kubeadm(), description="The kubeadm settings with which machines become nodes."
+    )
 
     @model_validator(mode="after")
     def _check_kinds(self) -> Self:

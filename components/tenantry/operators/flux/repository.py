@@ -12,17 +12,32 @@ from tenantry.kit import Body, Problem, SecretField, Spec, Text, compact, invali
 class GitRepository(Spec):
     """The Git repository that Flux syncs, the revision to check out, and the login."""
 
-    url: Text = Field(description="Starts with ssh://, https:// or http://.")
-    branch: Text | None = Field(None, description="Default: main.")
-    tag: Text | None = Field(None, description="In place of a branch.")
-    semver: Text | None = Field(None, description="The newest tag in this range.")
-    commit: Text | None = Field(None, description="One commit, by its full hash.")
-    deploy_key: SecretField = Field(None, description="The private key, for ssh://.")
-    known_hosts: Text | None = Field(None, description="The host's public keys, for ssh://.")
-    username: Text | None = Field(None, description="With `password`, for https://.")
-    password: SecretField = Field(None, description="A password or an access token.")
+    url: Text = Field(
+        description="The repository's URL, which starts with `ssh://`, `https://` or `http://`."
+    )
+    branch: Text | None = Field(None, description="The branch to check out. Default: `main`.")
+    tag: Text | None = Field(None, description="A tag to check out, in place of a branch.")
+    semver: Text | None = Field(
+        None,
+        description=(
+            "A range of versions, in place of a branch. Flux checks out the newest tag in it."
+        ),
+    )
+    commit: Text | None = Field(
+        None, description="The full hash of a commit to check out, in place of a branch."
+    )
+    deploy_key: SecretField = Field(None, description="The private key for an `ssh://` URL.")
+    known_hosts: Text | None = Field(
+        None, description="The output of `ssh-keyscan` for the host of an `ssh://` URL."
+    )
+    username: Text | None = Field(None, description="The user for an `https://` URL.")
+    password: SecretField = Field(None, description="That user's password or access token.")
     provider: Literal["aws", "azure"] | None = Field(
-        None, description="The cloud to sign in to by workload identity, in place of a login."
+        None,
+        description=(
+            "Signs in to CodeCommit or Azure DevOps by workload identity. It takes an `https://` "
+            "URL and no other login."
+        ),
     )
 
     @field_validator("url")
@@ -85,9 +100,17 @@ class GitRepository(Spec):
 class Decryption(Spec):
     """The keys to what SOPS encrypted. With none, Flux asks a cloud's KMS by workload identity."""
 
-    age_key: SecretField = Field(None, description="One or more age identities, a line each.")
-    pgp_key: SecretField = Field(None, description="An armored private key with no passphrase.")
-    vault_token: SecretField = Field(None, description="A token for Vault's or OpenBao's transit.")
+    age_key: SecretField = Field(
+        None,
+        description=(
+            "The output of `age-keygen`. To rotate it, store the old and the new key on a line "
+            "each."
+        ),
+    )
+    pgp_key: SecretField = Field(None, description="An armored private PGP key with no passphrase.")
+    vault_token: SecretField = Field(
+        None, description="A token for the transit engine of Vault or OpenBao."
+    )
 
     @property
     def keys(self) -> Body:

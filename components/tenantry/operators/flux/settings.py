@@ -34,9 +34,19 @@ class FluxSettings(kit.SharedSettings):
 
     cluster_domain: kit.ObjectName = Field("cluster.local", description="The cluster's DNS suffix.")
     helm: bool = Field(
-        False, description="Install the CRD for `helm`, for other programs' tenants."
+        False,
+        description=(
+            "Installs the HelmRelease CRD even if no tenant here sets `helm`, for tenants that "
+            "another program deploys."
+        ),
     )
-    notifications: bool = Field(False, description="Likewise, the CRDs for `notifications`.")
+    notifications: bool = Field(
+        False,
+        description=(
+            "Installs the notification CRDs even if no tenant here sets `notifications`, for "
+            "tenants that another program deploys."
+        ),
+    )
 
 
 class FluxKeys(kit.PodOperator):
@@ -53,34 +63,73 @@ class FluxKeys(kit.PodOperator):
     }
 
     controllers: Literal["own", "shared"] = Field(
-        "own", description="Run controllers in each watched namespace, or use the cluster's Flux."
+        "own",
+        description=(
+            "`own` runs the source and kustomize controllers in each watched namespace. `shared` "
+            "runs none, and uses the cluster's Flux."
+        ),
     )
     watch: WatchScope = Field(
         "own",
-        description='The namespaces to sync into: own, a list, or "*". The first holds the sync.',
+        description=(
+            "The tenant's namespaces that Flux deploys to: `own` for the one that these settings "
+            'are for, a list, or `"*"` for all.'
+        ),
     )
-    helm: bool = Field(False, description="Also reconcile HelmReleases.")
-    notifications: bool = Field(False, description="Also serve Alerts, Providers and Receivers.")
-    version: str = Field(releases.RELEASE, description="Flux's release, ours or the shared one's.")
-    images: Map[ControllerName, Text] = Field({}, description="Replacements for stock images.")
-    role: Text = Field("edit", description="The ClusterRole that Flux applies with.")
+    helm: bool = Field(False, description="Adds the helm controller, for HelmReleases.")
+    notifications: bool = Field(
+        False, description="Adds the notification controller, for Alerts, Providers and Receivers."
+    )
+    version: str = Field(
+        releases.RELEASE,
+        description=(
+            "The release of Flux as a whole. With a shared Flux, give the release that is "
+            "installed."
+        ),
+    )
+    images: Map[ControllerName, Text] = Field(
+        {},
+        description=(
+            "Images to use in place of the stock ones, under `source`, `kustomize`, `helm` and "
+            "`notification`."
+        ),
+    )
+    role: Text = Field(
+        "edit",
+        description=(
+            "The ClusterRole that Flux applies manifests with. `admin` also allows Roles and "
+            "RoleBindings. `cluster-admin` is refused."
+        ),
+    )
     repository: GitRepository | None = Field(
-        None, description="The repository to sync. Default: nothing is synced."
+        None,
+        description=(
+            "The Git repository to sync. Without one, the tenant writes its own sources and "
+            "Kustomizations."
+        ),
     )
-    path: Text = Field("./", description="The folder to apply.")
-    interval: Text = Field("5m0s", description="How often to fetch and apply.")
-    prune: bool = Field(False, description="Delete what leaves the folder.")
+    path: Text = Field("./", description="The folder of the repository to apply.")
+    interval: Text = Field(
+        "5m0s", description="How often Flux fetches the repository and applies the folder."
+    )
+    prune: bool = Field(False, description="Deletes an object when its manifest leaves the folder.")
     deletion_policy: Literal["Orphan", "Delete"] = Field(
-        "Orphan", description="What becomes of the applied objects when the sync is removed."
+        "Orphan",
+        description=(
+            "Whether the applied objects stay or are deleted when the sync itself is removed."
+        ),
     )
     variables: Map[VariableName, str] = Field(
-        {}, description="Values for ${NAME} in the manifests."
+        {}, description="Values for `${NAME}` in the repository's manifests."
     )
     secret_variables: Map[VariableName, kit.SecretField] = Field(
-        {}, description="Secret values for ${NAME} in the manifests."
+        {}, description="More such values, each given as `{secret: NAME}`."
     )
     decryption: Decryption | None = Field(
-        None, description="Decrypt what SOPS encrypted in the folder. Default: nothing is."
+        None,
+        description=(
+            "Decrypts the files that SOPS encrypted. `{}` uses a cloud's KMS by workload identity."
+        ),
     )
 
     @field_validator("version")

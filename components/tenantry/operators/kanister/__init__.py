@@ -54,13 +54,21 @@ class Personas(Spec):
     """Who writes each of Kanister's kinds, in place of the tenant's members. `{}` means nobody."""
 
     infrastructure: Subjects | None = Field(
-        None, description="Write Profiles and their credentials. Default: the owners."
+        None,
+        description=(
+            "Who writes Profiles, and Secrets whose type starts with `secrets.kanister.io/`. "
+            "Default: the owners."
+        ),
     )
     app_owners: Subjects | None = Field(
-        None, description="Write Blueprints. Default: the owners and editors."
+        None, description="Who writes Blueprints. Default: the owners and editors."
     )
     operators: Subjects | None = Field(
-        None, description="Start ActionSets. Default: the owners and editors."
+        None,
+        description=(
+            "Who writes ActionSets, and so starts backups and restores. Default: the owners and "
+            "editors."
+        ),
     )
 
 
@@ -75,14 +83,23 @@ class KanisterSpec(kit.PodOperator):
     # The last would run job pods as `default`, which admission refuses.
     fixed_env = ("CREATEORUPDATE_CRDS", "POD_SERVICE_ACCOUNT", "SECURE_DEFAULTS_FOR_JOB_PODS")
 
-    watch: WatchScope = Field("own", description='Where to run a controller: own, a list, or "*".')
-    version: str = Field(_RELEASE, description="The controller's release.")
-    personas: Personas = Field(Personas(), description="Who writes which of Kanister's kinds.")
+    watch: WatchScope = Field(
+        "own",
+        description=(
+            "The tenant's namespaces that each get a controller: `own` for the one that these "
+            'settings are for, a list, or `"*"` for all.'
+        ),
+    )
+    version: str = Field(
+        _RELEASE,
+        description="The controller's release, from 0.80.0 on. Tenants may run different releases.",
+    )
+    personas: Personas = Field(Personas(), description="Who may write each of Kanister's kinds.")
     profiles: Map[Name, KanisterProfile] = Field(
-        {}, description="Where backups go, by name. Each is made in every watched namespace."
+        {}, description="The buckets that backups go to, by name."
     )
     images: Map[Literal["controller", "tools"], Text] = Field(
-        {}, description="Replacements for stock images."
+        {}, description="Images to use in place of the stock ones, under `controller` and `tools`."
     )
 
     @field_validator("version")

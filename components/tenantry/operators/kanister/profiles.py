@@ -35,26 +35,42 @@ _ROLE_ARN = re.compile(r"arn:aws[-a-z]*:iam::\d{12}:role/[-\w+=,.@/]+", re.ASCII
 class BucketCredentials(Spec):
     """The login for a bucket."""
 
-    id: SecretField = Field(description="The access key's id, GCP project or storage account.")
-    key: SecretField = Field(description="The secret access key, service key or storage key.")
+    id: SecretField = Field(
+        description="The access key's ID, the GCP project or the Azure storage account."
+    )
+    key: SecretField = Field(
+        description="The secret access key, the GCP service key or the Azure storage key."
+    )
 
 
 class KanisterProfile(Spec):
     """A bucket that backups go to, which becomes a Profile and its Secret."""
 
     type: Literal["s3Compliant", "gcs", "azure"] = Field(
-        "s3Compliant", description="The kind of store."
+        "s3Compliant", description="The kind of object store."
     )
     bucket: Text = Field(description="The bucket's name.")
-    region: Text | None = Field(None, description="Needed for s3Compliant.")
-    endpoint: Text | None = Field(None, description="The store's URL. Default: the cloud's own.")
-    prefix: Text | None = Field(None, description="A folder in the bucket.")
-    tls_verify: bool = Field(True, description="Check the store's certificate.")
+    region: Text | None = Field(
+        None, description="The bucket's region, which `s3Compliant` requires."
+    )
+    endpoint: Text | None = Field(
+        None,
+        description=(
+            "The URL of a store of your own, such as `https://minio.example:9000`. Default: the "
+            "cloud's."
+        ),
+    )
+    prefix: Text | None = Field(None, description="The folder in the bucket that backups go to.")
+    tls_verify: bool = Field(True, description="Verifies the store's TLS certificate.")
     credentials: BucketCredentials | None = Field(
-        None, description="The login for the bucket. Default: the pods' own AWS role."
+        None, description="The keys for the bucket. Default: the pods' own AWS role."
     )
     assume_role: Text | None = Field(
-        None, description="The ARN of a further role, which the pods' own role assumes."
+        None,
+        description=(
+            "The ARN of another role for the pods' own role to assume, as for a bucket in another "
+            "account. It cannot go with `credentials`."
+        ),
     )
 
     @field_validator("endpoint")

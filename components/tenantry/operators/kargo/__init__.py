@@ -47,10 +47,19 @@ class KargoSpec(kit.PodOperator):
     }
     cluster_wide_kinds = tuple((crd.group, crd.kind) for crd in CRDS if not crd.namespaced)
 
-    promoters: Subjects = Field(Subjects(), description="May promote, but not edit the pipeline.")
-    auto_promote: list[ObjectName] = Field([], description="Stages that take new Freight unasked.")
+    promoters: Subjects = Field(
+        Subjects(),
+        description="Who may promote and approve Freight without being able to edit the pipeline.",
+    )
+    auto_promote: list[ObjectName] = Field(
+        [], description="The Stages to which new Freight is promoted automatically."
+    )
     controllers: Map[Annotated[Name, AfterValidator(_check_length)], KargoController] = Field(
-        {}, description="One for each remote control plane. Default: a Project on the shared one."
+        {},
+        description=(
+            "Runs a controller for each of these remote control planes, by name, in place of a "
+            "Project on the shared one."
+        ),
     )
 
     @model_validator(mode="wrap")
