@@ -1,4 +1,4 @@
-"""The tutorial and the how-to guides, typed into one shell, on a cluster that tenantry never saw."""
+"""The tutorial and the how-to guides, typed into one shell, on a new cluster."""
 
 import re
 import shlex
