@@ -132,6 +132,11 @@ def test_a_tenants_change_in_words(tmp_path, old, new, expected):
     assert said(report_of(tmp_path, before, {"tenants/shop": new})) == expected
 
 
+def test_letting_a_tenant_in_is_one_risk(tmp_path):
+    report = report_of(tmp_path, BANK | {"tenants/shop": ""}, {"tenants/bank": FROM_SHOP})
+    assert risks(report) == ["allows traffic from the tenant shop on 443/TCP"]
+
+
 def test_a_tenant_that_leaves_with_no_mark_is_said_to_be_refused(tmp_path):
     text = diff(tmp_path, BANK | {"tenants/shop": ""}, {"tenants/shop": None}).out
     assert text.startswith("- The tenant shop leaves, on dev\n    deletes the namespace shop")

@@ -54,9 +54,11 @@ class OrdinarySetup:
             return () if self._follows_membership(change) else risks
         if self._changes.is_lifted_by_audit(change):
             return ()  # The Namespace's own risk says so.
+        obj = self._changes.rendered.get(key)
+        if obj and _is_built_in(obj, SOLVER_POLICY):
+            return ()  # It has only the peers of `network.ingress`, which have their own risks.
         if not change.is_creation or not (risks or is_namespace(key)):
             return risks
-        obj = self._changes.rendered.get(key)
         if obj is None or change.new is None:
             return risks
         if not obj.tenant:
@@ -88,9 +90,7 @@ class OrdinarySetup:
 
     def _of_policy(self, obj: KubeObject, body: Body) -> Iterator[Risk]:
         """A new NetworkPolicy's risks: the traffic with anything outside its tenant."""
-        # The solver's policy has only the peers of `network.ingress`, which have their own risks.
-        name = obj.key.name.removesuffix(COMPANION)
-        if network.is_built_in(obj) and name in (ALLOW, SOLVER_POLICY):
+        if _is_built_in(obj, ALLOW):
             return
         api_server = self._rendering.spec.api_server.cidrs if is_api_server_policy(obj) else None
 
@@ -246,6 +246,12 @@ class OrdinarySetup:
     @cached_property
     def _admin(self) -> RuleSet:
         return RuleSet(self._authorizer.rules(role_key("admin")))
+
+
+def _is_built_in(obj: KubeObject, name: str) -> bool:
+    """Whether an object is the NetworkPolicy of this name that tenantry gives a namespace."""
+    is_named = obj.key[:2] == network.POLICY and obj.key.name.removesuffix(COMPANION) == name
+    return is_named and network.is_built_in(obj)
 
 
 def _general(risk: Risk, obj: KubeObject) -> Risk:
