@@ -133,7 +133,9 @@ def test_a_tenants_change_in_words(tmp_path, old, new, expected):
 
 
 def test_letting_a_tenant_in_is_one_risk(tmp_path):
-    report = report_of(tmp_path, BANK | {"tenants/shop": ""}, {"tenants/bank": FROM_SHOP})
+    report = report_of(
+        tmp_path, {"tenants/bank": "", "tenants/shop": ""}, {"tenants/bank": FROM_SHOP}
+    )
     assert risks(report) == ["allows traffic from the tenant shop on 443/TCP"]
 
 
