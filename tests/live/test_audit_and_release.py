@@ -192,12 +192,21 @@ def test_an_audit_that_is_not_in_the_files_is_an_alarm(project, cluster):
 
 def test_enforcing_cuts_no_allowed_connection_on_the_way(project, cluster):
     before = policies_now(cluster)
+    # The same deploy serves the next test.
+    project.write("stacks/tenants/bank.yaml", json.dumps(BANK | {"stack": "team"}))
     deploy(project)
     states = allowed_over_time(cluster, before)
     assert len(states) > 3 and all(state == {"edge", "shop"} for state in states), states
     assert "ingress" not in cluster.get("networkpolicy", "tenantry-default-deny", "shop")["spec"]
     assert labels(cluster, "shop")[ENFORCE] == "restricted"
     assert "tenantry/enforcement" not in labels(cluster, "shop")
+
+
+def test_a_tenant_that_only_moves_to_another_stack_is_not_released(project, cluster):
+    assert not [each for each in project.state("dev") if each["urn"].endswith("Namespace::bank")]
+    assert labels(cluster, "bank")["tenantry/tenant"] == "bank"
+    assert "NetworkPolicy tenantry-default-deny" in restrictions(cluster, "bank")
+    project.write("stacks/tenants/bank.yaml", json.dumps(BANK))
 
 
 def test_going_back_lifts_the_protected_fence_as_one_and_restores_the_level(project, cluster):

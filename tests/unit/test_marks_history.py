@@ -15,6 +15,7 @@ SHOP = namespace_key("shop")
 VERSIONS = {
     "delete": "decommission: delete",
     "keep": "decommission: keep",
+    "release": "decommission: release",
     "none": "",
     "typo": "qota: {}",
     "garbage": "{{",
@@ -57,6 +58,7 @@ def repo(tmp_path):
     "history",
     [
         "delete *keep gone",
+        "none *release gone",
         "delete *none gone",
         "delete *keep keep keep gone gone",
         "delete *none keep gone",

@@ -60,6 +60,10 @@ class Tally:
             self._note_diagnostic(diagnostic)
         elif step := dig(event, "resOutputsEvent", "metadata"):
             self._note_step(step)
+        elif step := dig(event, "resourcePreEvent", "metadata"):
+            # A component takes the place of what an audit lifts, and its step has no later event.
+            if (step["op"], step["type"]) == ("replace", urns.LIFTED):
+                self._note_step({**step["old"], "op": "delete", "old": step["old"]})
 
     def causes(self) -> list[str]:
         """Why the run failed: the objects' errors if there are any, and otherwise the program's.
@@ -89,8 +93,6 @@ class Tally:
 
     def _note_step(self, step: dict[str, Any]) -> None:
         """Counts a finished step of a Kubernetes object, and notes it if Pulumi only forgot it."""
-        if (step["op"], step["type"]) == ("replace", urns.LIFTED):
-            step = {"op": "delete", "type": "kubernetes:", "urn": step["urn"], "old": step["old"]}
         if not step["type"].startswith("kubernetes:") or step["op"] not in _VERBS:
             return
         inputs = dig(step, "new", "inputs") or dig(step, "old", "inputs")

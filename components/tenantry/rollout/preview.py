@@ -114,7 +114,9 @@ def _really_deleted(
         if key not in deleted and dig(state, "inputs", "metadata", "name") == key.name
     ]
     remaining = Remaining((obj for obj in rendering.objects if obj.key not in dropped), forgotten)
-    released = releases([Leaving(obj, obj) for obj in forgotten], remaining)
+    # What the files still have only moves to another stack.
+    in_files = {obj.key for obj in rendering.objects}
+    released = releases([Leaving(o, o) for o in forgotten if o.key not in in_files], remaining)
     deleted |= {
         obj.key
         for obj in forgotten

@@ -10,8 +10,8 @@ def record_audits(tenancy: Tenancy, ledger: Ledger) -> None:
     for namespace, tenant in tenancy.owner.items():
         if declaration := tenancy.audit_declaration(namespace):
             message = (
-                f"{tenant} is not isolated, since {namespace} is open to the network, may claim "
-                "any hostname, and may run privileged pods, which can take over nodes and every "
-                "pod on them"
+                f"{tenant} is not isolated, since its namespace {namespace} is open to the "
+                "network, may claim any hostname, and may run privileged pods, which can take "
+                "over nodes and every pod on them"
             )
             ledger.allow(UNDER_AUDIT, tenant, message, (), declaration)

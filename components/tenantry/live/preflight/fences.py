@@ -1,9 +1,9 @@
 """Finds the fences that a deploy raises or lifts around running workloads, and its releases."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from tenantry.errors import Problem
+from tenantry.errors import Problem, SpecPath
 from tenantry.live.preflight.model import Preflight, Proposal
 from tenantry.objects.audit import is_audited
 from tenantry.objects.cilium import is_twin
@@ -28,7 +28,7 @@ def settle(proposal: Proposal, result: Preflight) -> None:
         result.deleted_first.pop(key, None)
     result.deleted_first |= {live.key: live for live in _released_members(result)}
     _order_new_fences(proposal, result)
-    result.notices += _notices(result)
+    result.notices += _notices(result, {obj.key.name: obj.origin for obj in namespaces})
 
 
 def _released_members(result: Preflight) -> Iterator[LiveObject]:
@@ -64,7 +64,7 @@ def _order_new_fences(proposal: Proposal, result: Preflight) -> None:
             result.raised[name] = coming
 
 
-def _notices(result: Preflight) -> Iterator[Problem]:
+def _notices(result: Preflight, origins: Mapping[str, SpecPath]) -> Iterator[Problem]:
     """Says which namespaces lose their fence, and which other policies then decide alone."""
     lifted = {key.namespace for key in result.lifted if key == default_deny_key(key.namespace)}
     left = _policies_left(result, lifted | result.released)
@@ -76,11 +76,12 @@ def _notices(result: Preflight) -> Iterator[Problem]:
                 "has left the files, so this deploy releases it: its members, quota, LimitRange "
                 "and policies go, and its workloads stay"
             )
-        yield Problem(f"{namespace_key(name)} {what}")
+        yield Problem(f"{namespace_key(name)} {what}", origins.get(name, ()))
         if left[name]:
             yield Problem(
                 f"without tenantry's policies, the pods that {some(left[name])} selects get only "
-                "what is allowed there, which may leave out DNS and the tenant's other pods"
+                "what is allowed there, which may leave out DNS and the tenant's other pods",
+                origins.get(name, ()),
             )
 
 
