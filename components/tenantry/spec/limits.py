@@ -56,40 +56,58 @@ class Limits(Spec):
     """What a tenant's objects may use: registries, classes, hostnames, nodes and the like."""
 
     registries: list[Annotated[str, AfterValidator(_check_registry)]] | None = Field(
-        None, description="Where images may come from, as HOST or HOST/PATH. Default: anywhere."
+        None,
+        description="Where images may come from, as `HOST` or `HOST/PATH`, matched by whole path "
+        "segments. It covers all containers and image volumes. `nginx` counts as "
+        "`docker.io/library/nginx`. Default: any.",
     )
     image_pull_policies: Annotated[list[PullPolicy], Field(min_length=1)] | None = Field(
-        None, description="The allowed pull policies. [Always] hides others' images. Default: any."
+        None,
+        description="The allowed pull policies. `[Always]` stops a pod from running a private "
+        "image that another tenant pulled to the node. Default: any.",
     )
     storage_classes: list[ObjectName] | None = Field(
-        None, description="The StorageClasses that claims may name. Default: any."
+        None,
+        description="The StorageClasses that claims may use, by field or by the older annotation. "
+        "A claim with no class is refused, unless the default class is listed. "
+        "Default: any.",
     )
     ingress_classes: list[ObjectName] | None = Field(
-        None, description="The IngressClasses that Ingresses may name. Default: any."
+        None,
+        description="The IngressClasses that Ingresses may use, by the same rules as for claims. "
+        "Default: any.",
     )
     priority_classes: list[ObjectName] = Field(
-        [], description="The PriorityClasses that a pod may name, beside the cluster's default."
+        [],
+        description="The PriorityClasses that pods may use, besides the cluster's default. "
+        "Default: none.",
     )
     hostnames: list[Annotated[str, AfterValidator(_check_hostname)]] = Field(
         [],
-        description="The hosts that its Ingresses and routes, and no other tenant's, may use. "
-        "Default: none.",
+        description="The hosts that Ingresses and routes may serve. No two tenants' hosts may "
+        "overlap. Default: none.",
     )
     service_types: list[ServiceType] | None = Field(
         None,
-        description="The allowed Service types. Default: ClusterIP, and those that have a quota.",
+        description="The allowed Service types. Default: ClusterIP, and types that have a quota.",
     )
     external_ips: list[Cidr] = Field(
         [],
         alias="externalIPs",
-        description="Address ranges that its Services, and no other tenant's, may use.",
+        description="The ranges allowed in a Service's `externalIPs`. No two tenants' ranges may "
+        "overlap. Default: none.",
     )
     node_selector: Map[LabelKey, LabelValue] = Field(
-        {}, description="Node labels that every pod must select."
+        {},
+        description="Labels that every pod's `nodeSelector` must have. `nodeName` is then refused.",
     )
     max_namespaces: Annotated[int, Field(ge=1)] | None = Field(
-        None, description="How many namespaces the tenant may list. Default: any number."
+        None,
+        description="The most namespaces that the tenant may have. It cannot be set on a "
+        "namespace. Default: any.",
     )
     budget: Map[str, Quantity] = Field(
-        {}, description="The most that the quotas of all its namespaces may add up to."
+        {},
+        description="For each quota key, the most that all the tenant's quotas may add up to, "
+        "defaults included. It cannot be set on a namespace.",
     )

@@ -50,15 +50,21 @@ def _check_exception(cidr: str) -> str:
 class Peer(Spec):
     """The other end of a connection: a tenant, a namespace, or address ranges."""
 
-    tenant: Name | None = Field(None, description="All namespaces of this tenant.")
-    namespace: Name | None = Field(None, description="One namespace.")
-    cidrs: list[Cidr] = Field([], description="Address ranges outside the cluster.")
-    pod_labels: Map[LabelKey, LabelValue] = Field(
-        {}, description="Only the pods with these labels."
+    tenant: Name | None = Field(None, description="The other end is any namespace of this tenant.")
+    namespace: Name | None = Field(None, description="The other end is this namespace.")
+    cidrs: list[Cidr] = Field(
+        [], description="The other end is in these address ranges, outside the cluster."
     )
-    ports: list[PortRange] = Field([], description="Ports, such as 443, 53/UDP or 8000-8080.")
-    all_ports: bool = Field(False, description="Every port, in place of `ports`.")
-    reason: Text | None = Field(None, description="Why it is allowed. Needed to admit a tenant.")
+    pod_labels: Map[LabelKey, LabelValue] = Field(
+        {}, description="Narrows `tenant` or `namespace` to the pods there that have these labels."
+    )
+    ports: list[PortRange] = Field(
+        [], description="The allowed ports, such as `443`, `53/UDP` or `8000-8080`."
+    )
+    all_ports: bool = Field(False, description="Allows every port, in place of `ports`.")
+    reason: Text | None = Field(
+        None, description="Why the connection is allowed. It is required to let another tenant in."
+    )
 
     def fault(self) -> str | None:
         """Says what is wrong with the entry as a whole, or returns None.
@@ -83,13 +89,18 @@ class EgressPeer(Peer):
     """What pods may connect to: a tenant, a namespace, address ranges, or the internet."""
 
     internet: bool = Field(
-        False, description="Every public address, but for the cluster's and metadata services."
+        False,
+        description="The other end is any public address, except the cluster's own and metadata "
+        "services.",
     )
     except_: list[Annotated[Cidr, AfterValidator(_check_exception)]] = Field(
-        [], alias="except", description="Ranges to leave out of `internet` or `cidrs`."
+        [],
+        alias="except",
+        description="Ranges to leave out of `internet` or `cidrs`. With `cidrs`, each must "
+        "overlap one of them. In Python, also `except_`.",
     )
     from_pods: Map[LabelKey, LabelValue] = Field(
-        {}, description="Only your own pods with these labels may connect. Default: all."
+        {}, description="Only your own pods that have these labels may connect. Default: all pods."
     )
 
     def ranges(self) -> list[tuple[str, list[str]]]:
@@ -140,13 +151,13 @@ class Network(Spec):
 
     internal: bool = Field(
         True,
-        description="Allow all traffic among the tenant's pods.",
+        description="Allows all traffic among the tenant's pods.",
     )
     ingress: Map[Name, Annotated[Peer, BeforeValidator(_check_ingress)]] = Field(
-        {}, description="Who else may connect in, by a name of yours."
+        {}, description="Who else may connect to the pods. You choose each entry's name."
     )
     egress: Map[Name, EgressPeer] = Field(
-        {}, description="What else pods may reach, by a name of yours."
+        {}, description="What else the pods may connect to. You choose each entry's name."
     )
 
     def faults(self) -> dict[tuple[str, str], str]:
@@ -162,8 +173,14 @@ class Network(Spec):
 class ApiServer(Spec):
     """Where controllers reach the API server: its endpoints, not the `kubernetes` Service."""
 
-    cidrs: list[Cidr] = Field([], description="Its address ranges. Default: a deploy asks it.")
-    port: Port | None = Field(None, description="Its port. Default with `cidrs`: 443 and 6443.")
+    cidrs: list[Cidr] = Field(
+        [],
+        description="The address ranges of the API server's endpoints, such as the control "
+        "plane's subnets. Default: read from the cluster.",
+    )
+    port: Port | None = Field(
+        None, description="The port of those endpoints. Default: 443 and 6443, with `cidrs`."
+    )
 
     @property
     def ports(self) -> list[int]:
