@@ -20,15 +20,27 @@ Risk = Literal[
 class Sharing(Subjects):
     """One declared exception: a guest holds a role, an add-on lends one, or a risk is accepted."""
 
-    tenant: Name | None = Field(None, description="Another tenant that may hold `role` here.")
+    tenant: Name | None = Field(
+        None, description="Another tenant whose members and ServiceAccounts may hold `role` here."
+    )
     addon: Name | None = Field(
-        None, description="An add-on that may grant `role` to this tenant, outside its namespaces."
+        None,
+        description="An add-on that may bind this tenant to `role`, cluster-wide or in a platform "
+        "namespace.",
     )
     secret_store: ObjectName | None = Field(
-        None, description="A cluster-wide source of secrets that this tenant shares with others."
+        None,
+        description="The name of a cluster-wide secret store or generator that this tenant "
+        "shares. Each tenant that can use it needs the entry.",
     )
-    accept: Risk | None = Field(None, description="A risk to other tenants that is accepted here.")
-    role: Text | None = Field(None, description="The one Role or ClusterRole that this covers.")
+    accept: Risk | None = Field(
+        None, description="A risk to other tenants that you accept for this one."
+    )
+    role: Text | None = Field(
+        None,
+        description="The one Role or ClusterRole that the entry permits. It is required with "
+        "guests, `tenant`, `addon` and `accept: externalRole`.",
+    )
     reason: Text = Field(description="Why the exception is made. `check` shows it.")
 
     def __bool__(self) -> bool:
