@@ -22,11 +22,13 @@ class Subjects(Spec):
     """A set of groups, users and ServiceAccounts. It is false if it names nobody."""
 
     groups: list[Text] = Field(
-        default=[], description="Groups, as the identity provider names them."
+        default=[], description="Groups, as your identity provider names them."
     )
-    users: list[Text] = Field(default=[], description="Users, as the identity provider names them.")
+    users: list[Text] = Field(
+        default=[], description="Users, as your identity provider names them."
+    )
     service_accounts: list[Annotated[str, AfterValidator(_check_account)]] = Field(
-        default=[], description="ServiceAccounts, each as NAMESPACE/NAME."
+        default=[], description="ServiceAccounts, each written as `NAMESPACE/NAME`."
     )
 
     def __bool__(self) -> bool:
@@ -38,5 +40,6 @@ class Members(Subjects):
 
     role: Text | None = Field(
         default=None,
-        description="The ClusterRole bound in each namespace. Default: admin, edit or view.",
+        description="The ClusterRole that these members get in each namespace. Default: `admin` "
+        "for owners, `edit` for editors and `view` for viewers.",
     )

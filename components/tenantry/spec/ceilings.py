@@ -15,10 +15,24 @@ from tenantry.spec.tenant import PodSecurity
 class Ceilings(Spec):
     """The most that a tenant's own file may ask for. What it leaves out is not bounded."""
 
-    quota: Map[QuotaKey, Quantity] = Field({}, description="The most for each namespace.")
-    limits: Limits = Field(Limits(), description="The widest limits, and the highest budget.")
-    pod_security: PodSecurity | None = Field(None, description="The weakest Pod Security level.")
-    tiers: list[str] | None = Field(None, description="The tiers that a tenant may extend.")
+    quota: Map[QuotaKey, Quantity] = Field(
+        {},
+        description="The highest amount of each quota entry, in each namespace. `cpu` and "
+        "`requests.cpu` count as one entry.",
+    )
+    limits: Limits = Field(
+        Limits(),
+        description="The widest `limits` that a tenant may set, and its highest `budget` and "
+        "`maxNamespaces`.",
+    )
+    pod_security: PodSecurity | None = Field(
+        None, description="The weakest Pod Security level that a tenant may choose. Default: any."
+    )
+    tiers: list[str] | None = Field(
+        None,
+        description="The tiers that a tenant may name in `extends`. They may extend other tiers, "
+        "and all their values must be within the other ceilings. Default: any.",
+    )
 
     @property
     def bounds_anything(self) -> bool:

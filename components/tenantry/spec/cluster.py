@@ -22,12 +22,20 @@ from tenantry.spec.tenant import Decommission, NamespaceSpec, TenantSpec
 class SharedSpec(HostingSpec):
     """The shared half: what a cluster has once, for all of its tenants."""
 
-    operators: SharedOperators = Field({}, description="Each operator's shared half.")
+    operators: SharedOperators = Field(
+        {},
+        description="Each operator's cluster-wide settings, such as its CRDs, by the operator's "
+        "name. In a layer, an entry may also have `defaults` for the tenants that turn it on.",
+    )
     platform_admins: Subjects = Field(
-        Subjects(), description="Whom the admission policies let through."
+        Subjects(),
+        description="The identities that tenantry's admission policies do not restrict, such as "
+        "the account that deploys.",
     )
     decommission: Decommission | None = Field(
-        None, description="Allows `pulumi destroy` of the shared half, which it deletes or keeps."
+        None,
+        description="Allows `pulumi destroy` of the cluster's CRDs, ClusterRoles and admission "
+        "policies, and says whether to delete or keep them. Default: it is refused.",
     )
 
 
@@ -80,16 +88,19 @@ class ControllerSpec(Spec):
 
     namespace: NamespaceName = Field(description="The namespace that the controller runs in.")
     operator: InstanceOf[OperatorSpec] = Field(
-        description="The operator's settings, such as KanisterSpec()."
+        description="The operator to run, with its settings, such as `KanisterSpec()`."
     )
     tenant: TenantName | None = Field(
-        None, description="The tenant that owns it. Default: named as the namespace."
+        None,
+        description="The tenant that the controller belongs to. Default: named as the namespace.",
     )
     owners: Members = Field(
         Members(), description="Who gets all rights on the operator's resources."
     )
-    editors: Members = Field(Members(), description="Who gets an editor's rights on its resources.")
-    viewers: Members = Field(Members(), description="Who may read its resources.")
+    editors: Members = Field(
+        Members(), description="Who gets an editor's rights on the operator's resources."
+    )
+    viewers: Members = Field(Members(), description="Who may read the operator's resources.")
 
 
 def _tenant_of(namespaces: Mapping[str, NamespaceSpec]) -> TenantSpec:

@@ -18,62 +18,96 @@ class TenantFile(TenantSpec):
     """A tenant, as its file or a layer writes it."""
 
     runs_on: list[str] | None = Field(
-        None, description="The profiles or clusters that it runs on. Default: all."
+        None,
+        description="The clusters or profiles that the tenant runs on. Default: every cluster.",
     )
     stack: Name | None = Field(
         None,
-        description="The Pulumi stack `<stack>-<cluster>` deploys it. Default: the cluster's own.",
+        description="The tenant is deployed by the Pulumi stack `<stack>-<cluster>`. Default: the "
+        "cluster's own stack.",
     )
-    extends: list[str] = Field([], description="The tiers whose values it takes, in this order.")
+    extends: list[str] = Field(
+        [], description="The tiers whose values the tenant takes. A later tier wins."
+    )
     overrides: Map[str, "TenantFile"] = Field(
-        {}, description="In its own file or a tier: its values for a profile or a cluster."
+        {},
+        description="Values that apply only on one profile or cluster, under its name. Only a "
+        "tenant's own file or a tier may have this key.",
     )
     each_namespace: Map[Name, list[Any]] = Field(
-        {}, description="Manifests for every one of its namespaces, by a name of yours."
+        {},
+        description="Lists of manifests that go to every namespace of the tenant, each under a "
+        "name that you choose.",
     )
 
 
 class Layer(SharedSpec):
     """The keys that every layer may have."""
 
-    vars: dict[str, Any] = Field({}, description="Values for ${vars.NAME}.")
+    vars: dict[str, Any] = Field(
+        {}, description="The values of variables, which other values use as `${vars.NAME}`."
+    )
     tenant_defaults: TenantFile = Field(
-        TenantFile(), description="Settings that every tenant inherits."
+        TenantFile(), description="Settings that every tenant inherits, unless it has its own."
     )
     tenants: Map[TenantName, TenantFile] = Field(
-        {}, description="Settings that override the tenants' files."
+        {},
+        description="Settings for single tenants, by name. Each tenant must have a file, and "
+        "`null` takes the tenant off the cluster.",
     )
-    addons: Map[Name, AddonFile] = Field({}, description="The platform's own objects.")
-    locked: list[str] = Field([], description="Paths that nothing later may change or remove.")
+    addons: Map[Name, AddonFile] = Field(
+        {},
+        description="The platform's own objects, such as an ingress controller, by the name of "
+        "each add-on.",
+    )
+    locked: list[str] = Field(
+        [],
+        description="The paths of values that no later layer and no tenant may change or remove.",
+    )
     required: list[str] = Field([], description="Paths at which every tenant must have a value.")
     ceilings: Ceilings = Field(
         Ceilings(), description="The most that a tenant's own file may ask for."
     )
     api_server: ApiServer = Field(
-        ApiServer(), description="Where controllers reach the API server."
+        ApiServer(),
+        description="The API server's addresses, which operators' controllers may reach and which "
+        "`internet` leaves out.",
     )
 
 
 class BaseFile(Layer):
     """`base.yaml`: the first layer of every cluster."""
 
-    format: Literal[1] = Field(1, description="The version of the file format.")
+    format: Literal[1] = Field(
+        1, description="In `base.yaml` only: the version of the file format."
+    )
 
 
 class ProfileFile(Layer):
     """A file in `profiles/`: a layer that clusters opt into."""
 
-    extends: list[str] = Field([], description="Profiles that are applied before this one.")
+    extends: list[str] = Field(
+        [], description="In a profile only: the profiles that are applied before this one."
+    )
 
 
 class ClusterFile(Layer):
     """A file in `clusters/`: the last layer of one cluster."""
 
-    context: Text | None = Field(None, description="The kubeconfig context that reaches it.")
-    kubeconfig: SecretField = Field(None, description="A whole kubeconfig, in place of the user's.")
+    context: Text | None = Field(
+        None, description="For a cluster only: the kubeconfig context that reaches the cluster."
+    )
+    kubeconfig: SecretField = Field(
+        None,
+        description="For a cluster only: a whole kubeconfig, which is used in place of the user's.",
+    )
 
 
 class ClusterEntry(ClusterFile):
     """One cluster's entry in `clusters.yaml`, which is also a layer."""
 
-    profiles: list[str] = Field([], description="Its profiles, which are applied in this order.")
+    profiles: list[str] = Field(
+        [],
+        description="In `clusters.yaml` only: the cluster's profiles, which are applied in this "
+        "order.",
+    )

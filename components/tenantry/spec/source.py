@@ -72,16 +72,19 @@ class TeamSource(Spec):
     """A tenant's file at one commit of its team's repository."""
 
     git: Annotated[_Literal, AfterValidator(_check_repository)] = Field(
-        description="The repository: a URL with no login, or a folder relative to stacks/."
+        description="The repository: an `https`, `http`, `ssh`, `git` or `file` URL, "
+        "`USER@HOST:PATH`, or a local repository or bundle. A relative path starts at `stacks/`."
     )
     commit: Annotated[_Literal, AfterValidator(_check_commit)] = Field(
         description="The full ID of one commit."
     )
     path: Annotated[_Literal, AfterValidator(_check_path)] = Field(
-        description="The tenant's file, from the top of the repository."
+        description="The path of the tenant's file, from the top of the repository."
     )
     secrets: list[_Literal] = Field(
-        [], description="Secrets that the team may name, beside those that start with its name."
+        [],
+        description="Secrets that the team may use, in addition to those whose names start with "
+        "the tenant's.",
     )
 
     def __str__(self) -> str:
@@ -92,5 +95,7 @@ class OwnFile(TenantFile):
     """A file in `tenants/`, which alone may take its tenant from a team's repository."""
 
     source: TeamSource | None = Field(
-        None, description="The team's file that has its other keys. `tenantry vendor` copies it."
+        None,
+        description="The file in the team's own repository that has the tenant's other keys. Only "
+        "a file in `tenants/` may have this key.",
     )

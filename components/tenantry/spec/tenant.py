@@ -68,9 +68,16 @@ class LimitRange(Spec):
     """The defaults and bounds of each container's resources, in Kubernetes' own words."""
 
     default_request: ComputeAmounts = Field(
-        {}, description="The requests of a container with none."
+        {},
+        description="The requests of a container that sets none. Default: `100m` CPU, `128Mi` of "
+        "memory and `64Mi` of ephemeral storage.",
     )
-    default: ComputeAmounts = Field({}, description="The limits of a container with none.")
+    default: ComputeAmounts = Field(
+        {},
+        description="The limits of a container that sets none. Default: `500m` CPU, `512Mi` of "
+        "memory and `1Gi` of ephemeral storage where the quota caps that limit, and otherwise "
+        "`max`.",
+    )
     min: ComputeAmounts = Field({}, description="The least that a container may request.")
     max: ComputeAmounts = Field({}, description="The highest limits that a container may have.")
 
@@ -78,26 +85,59 @@ class LimitRange(Spec):
 class NamespaceSpec(Spec):
     """The settings of one namespace. What it leaves out comes from its tenant."""
 
-    owners: Members = Field(Members(), description="Who administers the namespace.")
-    editors: Members = Field(Members(), description="Who may change its workloads.")
-    viewers: Members = Field(Members(), description="Who may read all in it but Secrets.")
-    labels: Map[OwnKey, LabelValue] = Field({}, description="Labels of the Namespace.")
-    annotations: Map[OwnKey, str] = Field({}, description="Annotations of the Namespace.")
+    owners: Members = Field(
+        Members(), description="Who administers the namespace. Default: nobody."
+    )
+    editors: Members = Field(
+        Members(), description="Who may change the namespace's workloads. Default: nobody."
+    )
+    viewers: Members = Field(
+        Members(),
+        description="Who may read the namespace's objects, except Secrets. Default: nobody.",
+    )
+    labels: Map[OwnKey, LabelValue] = Field(
+        {},
+        description="Labels of the Namespace. Keys that tenantry, Pod Security or Pulumi set are "
+        "refused.",
+    )
+    annotations: Map[OwnKey, str] = Field(
+        {}, description="Annotations of the Namespace. The same keys are refused as for labels."
+    )
     pod_security: PodSecurity = Field(
-        "restricted", description="The Pod Security level that is enforced."
+        "restricted", description="The Pod Security level, for the modes enforce, warn and audit."
     )
     quota: dict[QuotaKey, Quantity | None] = Field(
-        {}, description="ResourceQuota entries for each namespace, over the default ones."
+        {},
+        description="ResourceQuota entries for each namespace. They merge over the built-in "
+        "entries, and `null` removes an entry.",
     )
-    limit_range: LimitRange = Field(LimitRange(), description="Container defaults and bounds.")
-    network: Network = Field(Network(), description="Traffic beyond the tenant's own and DNS.")
-    limits: Limits = Field(Limits(), description="Registries, classes, hostnames and the like.")
-    sharing: Map[Name, Sharing] = Field({}, description="Access given to others on purpose.")
-    operators: Operators = Field({}, description="Controllers to run, by operator.")
+    limit_range: LimitRange = Field(
+        LimitRange(), description="The default requests and limits of containers, and their bounds."
+    )
+    network: Network = Field(
+        Network(),
+        description="The traffic that pods may send and receive. Default: the tenant's own "
+        "namespaces and DNS.",
+    )
+    limits: Limits = Field(
+        Limits(),
+        description="What the tenant's objects may use, such as registries, storage classes and "
+        "hostnames.",
+    )
+    sharing: Map[Name, Sharing] = Field(
+        {}, description="Access that others get on purpose, each under a name that you choose."
+    )
+    operators: Operators = Field(
+        {}, description="The operators to run for the tenant, by name, each with its settings."
+    )
     manifests: list[Manifest] = Field(
-        [], description="Its own objects. In files, also paths relative to stacks/."
+        [],
+        description="Objects to deploy. In a file, an entry may also be the path of a file or "
+        "folder, relative to `stacks/`.",
     )
-    adopt: bool = Field(False, description="Take over a namespace that already exists.")
+    adopt: bool = Field(
+        False, description="Lets tenantry take over a namespace that already exists."
+    )
     enforcement: Enforcement = Field(
         "enforce",
         description="With `audit`, members and labels apply, Pod Security and `limits` only warn, "
@@ -105,13 +145,14 @@ class NamespaceSpec(Spec):
     )
     accepted_breaks: Map[Annotated[str, AfterValidator(_check_break_name)], Text] = Field(
         {},
-        description="What may break when enforcement starts, by the name that `tenantry impact` "
-        "gives it, each with a reason.",
+        description="What you accept will break when enforcement starts. Each key is a name that "
+        "`tenantry impact` prints, and its value is your reason.",
     )
     decommission: NamespaceDecommission | None = Field(
         None,
-        description="Allows removal: `delete` the namespace then, `keep` it as it is, or `release` "
-        "it with its workloads and without tenantry's policies, quota, bindings and labels.",
+        description="What becomes of the namespace when it leaves the files. `delete` deletes it, "
+        "`keep` leaves it as it is, and `release` leaves its workloads but removes tenantry's "
+        "policies, quota, bindings and labels. Default: removal is refused.",
     )
 
     @field_validator("quota")
@@ -137,12 +178,15 @@ class TenantSpec(NamespaceSpec):
     """A team. Its settings hold for each of its namespaces."""
 
     namespaces: Map[NamespaceName, NamespaceSpec] = Field(
-        {}, description="Its namespaces, by name. Default: one, named as the tenant."
+        {},
+        description="The tenant's namespaces, by their full names, each with its own settings. "
+        "Default: one, named as the tenant.",
     )
     home: NamespaceName | None = Field(
         None,
-        description="The namespace for `watch: own` and for manifests that name none. "
-        "Default: the only one, or the first if it is named as the tenant.",
+        description="The namespace for manifests that name none, for an operator with `watch: "
+        "own`, and for Flux's sync under `watch: '*'`. Default: the only namespace, or the first "
+        "if it is named as the tenant.",
     )
 
     @field_validator("network")
