@@ -13,10 +13,14 @@ from pathlib import Path
 import psutil
 
 import tenantry
+from benchmarks import rows
+from benchmarks.growth import growth
 from benchmarks.measure import Run, median_seconds
-from benchmarks.rows import ROWS, Bench, Verdict
+from benchmarks.rows import Bench, Verdict
 from tenantry.errors import TenantryError
 from tenantry.text import did_you_mean
+
+ROWS = rows.ROWS | {"growth": growth}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -41,6 +41,7 @@ def measure(
     servers: Sequence[int] = (),
     stdout: Path | None = None,
     timeout: float = 3600,
+    exit_code: int = 0,
 ) -> Run:
     """Runs and measures a command, and the CPU time that the pids in `servers` use meanwhile."""
     with tempfile.TemporaryFile() as log, stdout.open("wb") if stdout else log as out:
@@ -61,7 +62,7 @@ def measure(
         process.returncode = os.waitstatus_to_exitcode(status)
         memory.join()
         stopped = seconds >= timeout
-        if process.returncode and not stopped:
+        if process.returncode != exit_code and not stopped:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read().decode()[-4000:]}")
     cpu = usage.ru_utime + usage.ru_stime

@@ -318,6 +318,16 @@ def patches_that_miss(n):
 
 
 @grows()
+def patches_of_one_object(n):
+    def patch(i):
+        return {"target": {"kind": "Deployment"}, "merge": {"metadata": {"labels": {f"l{i}": "a"}}}}
+
+    patches = named("p", n, patch)
+    own = shop(operators={"kanister": {"patches": patches}})
+    return own | addon([deployment("a")], patches=patches)
+
+
+@grows()
 def an_operators_settings(n):
     tolerations = [{"key": f"k{i}", "operator": "Exists"} for i in range(n)]
     return shop(operators={"kanister": {"env": named("V", n, str), "tolerations": tolerations}})

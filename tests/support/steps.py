@@ -32,12 +32,13 @@ def superlinear(prepare, size=8, counted=_COUNTED):
 
     `prepare` returns the work to count. At four times the size, a line may run six times as often,
     where the square would be sixteen. Each line is judged alone, so a cheap inner loop shows at
-    sizes at which it costs nothing yet. One that runs only a few times for each item passes.
+    sizes at which it costs nothing yet. One that runs only a few times for each item passes,
+    with more room if it is part of an index that small inputs do without.
     """
     large = 4 * size
     before, after = (steps_of(prepare(each), counted) for each in (size, large))
     return [
         f"{file}:{line}: {before[file, line]} -> {steps}"
         for (file, line), steps in after.most_common()
-        if steps > 6 * before[file, line] + large * large // 5
+        if steps > 6 * before[file, line] + large * large // (5 if before[file, line] else 2)
     ]

@@ -1,5 +1,6 @@
 """Writes a fleet's files, and renders its cluster `dev` as the commands do."""
 
+import json
 import textwrap
 
 import pytest
@@ -13,8 +14,10 @@ CLUSTERS = "dev: {context: dev, apiServer: {cidrs: [127.0.0.1/32]}}"
 
 
 def write_files(root, files):
-    """Text is dedented, and bytes are written as they are. Files of earlier calls stay."""
+    """Text is dedented, data is JSON, and bytes stay as they are. Files of earlier calls stay."""
     for name, content in files.items():
+        if isinstance(content, dict):
+            content = json.dumps(content)
         if isinstance(content, str):
             content = textwrap.dedent(content).lstrip("\n").encode()
         (root / name).parent.mkdir(parents=True, exist_ok=True)

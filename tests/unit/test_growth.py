@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from tenantry.live.drift.blame import blamed
+from tenantry.live.drift.fields import field_drifts
+from tenantry.plan.ownership import overridden
 from tests.support.growing import SHAPES
 from tests.support.stacks import Stacks
 from tests.support.steps import superlinear
@@ -17,8 +20,7 @@ def test_no_line_runs_more_often_than_the_input_grows(shape, tmp_path, monkeypat
     def prepare(size):
         (folder := tmp_path / str(size)).mkdir()
         monkeypatch.chdir(folder)
-        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in files(size).items()}
-        stacks = Stacks(capsys).write(texts)
+        stacks = Stacks(capsys).write(files(size))
 
         def run():
             found, printed = stacks.exit_code(*words), "".join(capsys.readouterr())
@@ -28,6 +30,30 @@ def test_no_line_runs_more_often_than_the_input_grows(shape, tmp_path, monkeypat
 
     lines = superlinear(prepare, small)
     assert not lines, "\n".join(lines[:8])
+
+
+def test_drift_in_a_long_list_and_a_wide_map():
+    def prepare(size):
+        def body(value):
+            entries = [{"name": f"v{n}", "value": value} for n in range(size)]
+            return {"env": entries, "data": {f"k{n}": value for n in range(size)}}
+
+        claims = {json.dumps({"name": f"v{n}"}): {"f:value": {}} for n in range(size)}
+        fields = {"f:env": {f"k:{key}": claim for key, claim in claims.items()}}
+        managers = [{"manager": "kubectl", "operation": "Update", "fieldsV1": fields}]
+        live = body("live") | {"metadata": {"managedFields": managers}}
+
+        def run():
+            edits = list(field_drifts(body("files"), body("state")))
+            found = list(blamed(list(field_drifts(body("files"), body("live"))), live, edits))
+            assert [each.managers for each in found].count(("kubectl",)) == size
+            assert sum(each.pending for each in found) == size
+            ceded = {("data", key): "live" for key in live["data"]}
+            assert overridden(body("files"), ceded)["data"] == live["data"]
+
+        return run
+
+    assert not superlinear(prepare)
 
 
 def test_a_nested_scan_is_found_and_a_lookup_is_not():

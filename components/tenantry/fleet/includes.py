@@ -13,7 +13,7 @@ from tenantry.fleet.kustomizations import has_kustomization, is_kustomization
 from tenantry.fleet.links import existing_path, files_below
 from tenantry.fleet.manifests import is_manifest_file, read_object_nodes
 from tenantry.fleet.nodes import Node
-from tenantry.fleet.sizes import MAX_VALUES, Tally, TooLarge
+from tenantry.fleet.sizes import MAX_VALUES, VALUES_PER_OBJECT, Tally, TooLarge
 from tenantry.fleet.teams import as_teams, as_written_at, is_passed_over, team_file_of, team_path
 from tenantry.fleet.validation import S, validate
 from tenantry.fleet.variables import Variables
@@ -278,7 +278,7 @@ class Includes:
         """Returns the objects that a line names, and counts them towards the cluster's limit."""
         counted = []
         for node in objects:
-            self._tally.add(node.size, place)
+            self._tally.add(node.size + VALUES_PER_OBJECT, place)
             counted.append(node)
         return counted
 

@@ -26,7 +26,7 @@ from tenantry.fleet.placement import Placement, with_tenants
 from tenantry.fleet.published import Publisher
 from tenantry.fleet.required import missing_values, required_paths
 from tenantry.fleet.running import blanks_in_namespaces, running_tenants
-from tenantry.fleet.sizes import VALUES_PER_NAMESPACE, Tally
+from tenantry.fleet.sizes import VALUES_PER_NAMESPACE, VALUES_PER_SETTING, Tally
 from tenantry.fleet.team_rules import TeamRules
 from tenantry.fleet.teams import team_file_of
 from tenantry.fleet.tenant_manifests import listed_namespaces, read_manifests, read_paths
@@ -225,7 +225,7 @@ class Fleet:
         self._included.make_room()
         self.validator.make_room()
         return Tally(
-            f"with this, the cluster {cluster} has {{}}, counting in each namespace what it "
+            f"with this, the cluster {cluster} counts as {{}}, with what each namespace "
             "inherits; give it less, or spread its tenants over more clusters"
         )
 
@@ -250,7 +250,8 @@ class Fleet:
         for name, tenant in running_tenants(layers, self._places):
             inherited = tenant.without((*NOT_MERGED, "namespaces", "runsOn")).size
             namespaces = len(tenant.entries_of("namespaces")) or 1
-            values = tenant.size - inherited + namespaces * (VALUES_PER_NAMESPACE + inherited)
+            settings = tenant.size + (namespaces - 1) * inherited
+            values = settings * VALUES_PER_SETTING + namespaces * VALUES_PER_NAMESPACE
             tally.add(values, self.folder.tenants[name].place)
             yield name, tenant
 
@@ -272,7 +273,7 @@ class Fleet:
         read = {t: read_manifests(t, n, variables, reader, unread) for t, n in settings.items()}
         nodes = {tenant: each.node for tenant, each in read.items()}
         own_keys = _own_keys(layers)
-        tally.add(own_keys.size, self.folder.clusters[name].place)
+        tally.add(own_keys.size * VALUES_PER_SETTING, self.folder.clusters[name].place)
         own = includes.in_cluster(own_keys, nodes.values())
         in_files = {t: Node(n.value, self.folder.tenants[t].place) for t, n in nodes.items()}
         entry = self.folder.clusters[name].place

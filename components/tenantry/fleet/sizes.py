@@ -5,8 +5,10 @@ from tenantry.errors import BadInput, Place, Problem
 MAX_VALUES = 1_000_000
 CHARACTERS_PER_VALUE = 128
 """A long text counts as many values."""
-VALUES_PER_NAMESPACE = 40
-"""What a namespace counts for by the objects that it always has."""
+# Towards a cluster's limit, each thing counts for about the memory that it takes to judge it.
+VALUES_PER_NAMESPACE = 20
+VALUES_PER_SETTING = 2
+VALUES_PER_OBJECT = 5
 
 
 class TooLarge(BadInput):

@@ -58,28 +58,35 @@ class Dependents:
         It raises UnknownData if an API is down that may have some of that data.
         """
         found = self.seen_with(obj)
-        for outage in self._outages(obj, self._searched(obj)):
+        for outage in self._outages(obj):
             raise UnknownData(f"an API that may have data which goes with it is down: {outage}")
         return found
 
     def seen_with(self, obj: KubeObject) -> list[LiveObject]:
         """As `taken_with`, but only as far as the APIs that answer show."""
         uid = obj.body["metadata"].get("uid")
-        found = [data for each in self._searched(obj) for data in self._owned_in(each).get(uid, ())]
+        owned = self._owned_in(obj.key.namespace) if obj.key.namespace else self._owned_anywhere
+        found = list(owned.get(uid, ()))
         if is_namespace(obj.key):
             found += self._data_in.get(obj.key.name, ())
             found += (e for e in self._kept_in.get(obj.key.name, ()) if must_outlive(obj, e))
         return list({live.key: live for live in found}.values())
 
-    def _searched(self, obj: KubeObject) -> Iterable[str]:
-        """The namespaces in which an object may own data: its own or, if it has none, any."""
-        return [obj.key.namespace] if obj.key.namespace else {"", *self._data_in}
+    @cached_property
+    def _owned_anywhere(self) -> dict[str, list[LiveObject]]:
+        """The data of all namespaces by its owners, since a cluster-wide one may own any of it."""
+        owned: dict[str, list[LiveObject]] = defaultdict(list)
+        for namespace in {"", *self._data_in}:
+            for uid, data in self._owned_in(namespace).items():
+                owned[uid] += data
+        return owned
 
-    def _outages(self, obj: KubeObject, searched: Iterable[str]) -> Iterator[ApiError]:
+    def _outages(self, obj: KubeObject) -> Iterator[ApiError]:
         """Yields the failures that may have hidden data which goes with an object."""
         down = self._snapshot.outages
         yield from (down[kind] for kind in sorted(down) if kind in self._catalog.data_kinds)
         if not is_namespace(obj.key):
+            searched = [obj.key.namespace] if obj.key.namespace else self._owner_outages
             yield from filter(None, map(self._owner_outages.get, searched))
         elif not obj.tenant:
             # No mark keeps an object in a tenant's namespace, so any other API may be down then.

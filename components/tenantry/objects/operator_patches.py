@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from tenantry.errors import Problem, SpecPath, format_path
+from tenantry.lookups import built_once
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.closed_pods import closed_ports, is_metrics
 from tenantry.objects.custom import CustomSchemas
@@ -55,9 +56,17 @@ class Remarks:
 
 
 def patched_once(
-    operator: PodOperator, label: str, site: Site, objects: Sequence[KubeObject], remarks: Remarks
+    operator: PodOperator,
+    labels: Sequence[str],
+    site: Site,
+    objects: Sequence[KubeObject],
+    remarks: Remarks,
 ) -> Iterator[KubeObject]:
-    """Yields the objects after the patch `label`. One that it may not change stays as it is."""
+    """Yields the objects after some patches for one target. One that may not change stays as it is.
+
+    The remarks are about the first of the `labels`.
+    """
+    label = labels[0]
     patch, at = operator.patches[label], ("patches", label)
     others = [obj for obj in objects if not matches(patch.target, obj)]
     if len(others) == len(objects):
@@ -68,7 +77,7 @@ def patched_once(
                 f"{site.tenant}; remove it, or set the patch to null in that tenant"
             )
         remarks.unmatched[label] = Unmatched(Problem(message, (*at, "target")), is_idle)
-    schemas = CustomSchemas(map(KubeObject, operator.crd_objects() or ()))
+    schemas = _schemas_of(type(operator))
     for obj in objects:
         if not matches(patch.target, obj):
             yield obj
@@ -84,7 +93,7 @@ def patched_once(
                 yield obj
         else:
             merge = StrategicMerge()
-            merged = merged_object(obj, patch.merge, schemas, merge)
+            merged = merged_object(obj, (operator.patches[n].merge for n in labels), schemas, merge)
             result = MergeResult(merged, schema_for(obj, schemas))
             faults = list(_changed_identity(obj.body, merged))
             after = obj if faults or merge.problems else obj.but(body=cleaned(merged, faults))
@@ -96,6 +105,11 @@ def patched_once(
             remarks.problems += under((*at, "merge"), merge.problems)
             remarks.warnings += under((*at, "merge"), merge.warnings)
             yield obj if merge.problems else after
+
+
+@built_once
+def _schemas_of(operator: type[PodOperator]) -> CustomSchemas:
+    return CustomSchemas(map(KubeObject, operator.crd_objects() or ()))
 
 
 def _is_turned_off(target: Target, operator: PodOperator, objects: Sequence[KubeObject]) -> bool:

@@ -2,8 +2,9 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 
 from tenantry.errors import Problem, SpecPath, format_path
 from tenantry.objects.custom import CustomSchemas
@@ -17,6 +18,7 @@ from tenantry.spec.manifest import check_manifest
 from tenantry.spec.openapi import ANY_OBJECT, Schema
 from tenantry.text import Choices
 
+_SHORT_RUN = 6
 _Name = tuple[str, ...]
 
 
@@ -35,30 +37,62 @@ def patched(
     for index, obj in result.items():
         for name in _names(obj):
             positions[name].add(index)
-    for label, patch in patches.items():
-        target = patch.target
-        fewest = min((positions[name] for name in _wanted_names(target)), key=len)
-        named = [index for index in sorted(fewest) if index in result]
-        found = [index for index in named if matches(target, result[index])]
-        if not found:
-            missed[label] = target
+
+    def apply(labels: Sequence[str]) -> bool:
+        patch, at = patches[labels[0]], (*path, labels[0], "merge")
+        fewest = min((positions[name] for name in _wanted_names(patch.target)), key=len)
+        found = [i for i in sorted(fewest) if i in result and matches(patch.target, result[i])]
+        merges = {index: StrategicMerge() for index in found if not patch.remove}
+        parts = [patches[label].merge for label in labels]
+        bodies = {i: merged_object(result[i], parts, schemas, merge) for i, merge in merges.items()}
+        if labels[1:] and any(merge.problems or merge.warnings for merge in merges.values()):
+            return False
+        missed.update(dict.fromkeys(() if found else labels, patch.target))
         for index in found:
             if patch.remove:
                 del result[index]
                 continue
-            merge, at = StrategicMerge(), (*path, label, "merge")
-            body = merged_object(result[index], patch.merge, schemas, merge)
-            problems += under(at, merge.problems)
-            warnings += under(at, merge.warnings)
-            result[index] = result[index].but(body=body)
+            problems.extend(under(at, merges[index].problems))
+            warnings.extend(under(at, merges[index].warnings))
+            result[index] = result[index].but(body=bodies[index])
             # The patch may have renamed it.
             for name in _names(result[index]):
                 positions[name].add(index)
+        return True
+
+    apply_in_runs(patches, apply)
     misses = Misses(result.values() if missed else (), "the add-on")
     problems += (
         Problem(misses.why(each), (*path, label, "target")) for label, each in missed.items()
     )
     return list(result.values())
+
+
+def apply_in_runs(patches: Mapping[str, Patch], apply: Callable[[Sequence[str]], bool]) -> None:
+    """Calls `apply` with the patches' labels in order: one at a time, or a long run for one target.
+
+    An object is checked whole after each call, which for each of many patches would take the square
+    of the time. If there is anything to say of a run, `apply` must change nothing and return False.
+    It then gets each half, until the patch that is to blame stands alone.
+    """
+
+    def attempt(labels: Sequence[str]) -> None:
+        if len(labels) <= _SHORT_RUN:
+            for label in labels:
+                apply([label])
+        elif not apply(labels):
+            attempt(labels[: len(labels) // 2])
+            attempt(labels[len(labels) // 2 :])
+
+    def run_of(label: str) -> object:
+        """Returns a patch's target, or its label if it may change which objects that matches."""
+        patch, metadata = patches[label], patches[label].merge.get("metadata", {})
+        renames = not isinstance(metadata, dict) or metadata.keys() - {"labels", "annotations"}
+        retypes = any(key in ("apiVersion", "kind") or key.startswith("$") for key in patch.merge)
+        return label if patch.remove or patch.target.labels or renames or retypes else patch.target
+
+    for _, labels in groupby(patches, run_of):
+        attempt(list(labels))
 
 
 def _names(obj: KubeObject) -> list[_Name]:
@@ -107,7 +141,7 @@ def blame_patches(
             patch = addon.patches[label]
             if matches(patch.target, obj):
                 applied.append(label)
-                obj = obj.but(body=merged_object(obj, patch.merge, schemas, StrategicMerge()))
+                obj = obj.but(body=merged_object(obj, [patch.merge], schemas, StrategicMerge()))
         return original, applied, MergeResult(obj.body, schema_for(obj, schemas))
 
     def blamed(problem: Problem) -> Problem:
@@ -168,20 +202,20 @@ class Misses:
 
 
 def merged_object(
-    obj: KubeObject, patch: Body, schemas: CustomSchemas, merge: StrategicMerge
+    obj: KubeObject, patches: Iterable[Body], schemas: CustomSchemas, merge: StrategicMerge
 ) -> Body:
-    """Merges a patch into one object. A Secret's key may move between its two data fields."""
+    """Merges patches into one object. A Secret's key may move between its two data fields."""
     body = obj.body
     is_secret = obj.key[:2] == ("", "Secret")
-    # A key is one value, whichever of the two fields holds it.
-    for field, other in (("data", "stringData"), ("stringData", "data")) if is_secret else ():
-        if isinstance(body.get(field), dict):
-            replaced = patch.get(other) or ()
-            body = {**body, field: {k: v for k, v in body[field].items() if k not in replaced}}
-    merged = merge.merged(body, patch, schema_for(obj, schemas))
+    for patch in patches:
+        # A key is one value, whichever of the two fields holds it.
+        for field, other in (("data", "stringData"), ("stringData", "data")) if is_secret else ():
+            if isinstance(body.get(field), dict) and (replaced := patch.get(other)):
+                body = {**body, field: {k: v for k, v in body[field].items() if k not in replaced}}
+        body = merge.merged(body, patch, schema_for(obj, schemas))
     try:
         # A patch's scalars get their types here, where the kind is known.
-        body = check_manifest(merged)
+        body = check_manifest(body)
     except ValueError as error:
         merge.problems += problems_of(error)
     if merge.problems:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from functools import partial
 from itertools import combinations
 
 from tenantry.errors import Problem, SpecPath
@@ -17,6 +18,7 @@ from tenantry.objects.model import Body, KubeObject, compact, kube_object, with_
 from tenantry.objects.namespace import quota_of
 from tenantry.objects.operator import Site
 from tenantry.objects.operator_patches import Remarks, patched_once
+from tenantry.objects.patches import apply_in_runs
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_resources import pods_by_namespace, refusals
 from tenantry.spec.openapi import canonical_json
@@ -70,13 +72,22 @@ class _Tuner:
                 key = PodOperator.model_fields[name].alias or name
                 message = f"has no effect, as {operator.operator} runs no pods here; remove it"
                 self._remarks.warnings.append(Problem(message, (key,)))
-        for label in operator.patches:
-            before = {obj.key: obj for obj in result}
-            result = [
-                obj if obj is before[obj.key] else self._after_patch(before[obj.key], obj, label)
-                for obj in patched_once(operator, label, self._site, result, self._remarks)
-            ]
+        apply_in_runs(operator.patches, partial(self._patch, result))
         return result
+
+    def _patch(self, objects: list[KubeObject], labels: Sequence[str]) -> bool:
+        """Patches the list in place, as `apply_in_runs` asks."""
+        before = {obj.key: obj for obj in objects}
+        remarks, last = Remarks() if labels[1:] else self._remarks, labels[-1]
+        after = [
+            obj if obj is before[obj.key] else self._after_patch(before[obj.key], obj, last)
+            for obj in patched_once(self._operator, labels, self._site, objects, remarks)
+        ]
+        is_to_blame = any(is_workload(obj.key) and obj.origin == ("patches", last) for obj in after)
+        if labels[1:] and (is_to_blame or remarks != Remarks()):
+            return False
+        objects[:] = after
+        return True
 
     def _after_patch(self, before: KubeObject, after: KubeObject, label: str) -> KubeObject:
         """Marks an object as a user's work, so that what is found in it points at the patch."""

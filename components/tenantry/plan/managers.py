@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tenantry.errors import SpecPath
+from tenantry.lookups import built_once
 from tenantry.objects.live import is_our_apply
 from tenantry.objects.model import Body
-from tenantry.plan.differ import contains
+from tenantry.spec.openapi import canonical_json
 
 _MAPS = ("f:labels", "f:annotations", "f:data", "f:binaryData")
 # Before each update, Pulumi's provider gives itself the fields of managers whose names start so.
@@ -126,13 +127,31 @@ def _claim_depth(fields: Body, value: Any, path: SpecPath) -> int:
             name = f"f:{step}"
         else:
             value = value[step] if isinstance(value, list) and step < len(value) else None
-            name = next((name for name in fields if _selects(name, value)), "")
+            name = _name_of_entry(fields, value)
         if name not in fields:
             return 0
         fields = fields[name]
     return len(path)
 
 
-def _selects(name: str, entry: Any) -> bool:
-    """Whether a key of `fieldsV1`, such as `k:{"name":"web"}`, stands for this list entry."""
-    return name.startswith(("k:", "v:")) and contains(entry, json.loads(name[2:]))
+def _name_of_entry(fields: Body, entry: Any) -> str:
+    """Returns the key of `fieldsV1`, such as `k:{"name":"web"}`, that stands for a list's entry."""
+    for keys, names in _entry_names(fields).items():
+        own = entry
+        if keys is not None:
+            own = {key: entry.get(key) for key in keys} if isinstance(entry, dict) else None
+        if name := names.get(canonical_json(own)):
+            return name
+    return ""
+
+
+@built_once
+def _entry_names(fields: Body) -> dict[tuple[str, ...] | None, dict[str, str]]:
+    """Returns the keys of `fieldsV1` by the fields that they name, if any, and by their values."""
+    found: dict[tuple[str, ...] | None, dict[str, str]] = {}
+    for name in fields:
+        if name.startswith(("k:", "v:")):
+            value = json.loads(name[2:])
+            keys = tuple(value) if isinstance(value, dict) else None
+            found.setdefault(keys, {}).setdefault(canonical_json(value), name)
+    return found

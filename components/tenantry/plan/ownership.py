@@ -173,9 +173,8 @@ def scale_target(obj: KubeObject) -> Key | None:
 
 def overridden(body: Body, overrides: Overrides) -> Body:
     """A copy of a body with these values in place. What they do not touch is shared with it."""
-    for path, value in overrides.items():
-        body = _with_value(body, path, value)
-    return body
+    changed: Body = _with_values(body, list(overrides.items())) if overrides else body
+    return changed
 
 
 def has_place_for(body: Body, path: SpecPath) -> bool:
@@ -184,15 +183,23 @@ def has_place_for(body: Body, path: SpecPath) -> bool:
     return found_at == path[:-1] and isinstance(parent, dict)
 
 
-def _with_value(data: Any, path: SpecPath, value: Any) -> Any:
-    """Copies the maps and lists along a path, and sets or removes the map entry at its end."""
-    step, rest = path[0], path[1:]
-    if isinstance(step, int):
-        return [
-            _with_value(item, rest, value) if i == step else item for i, item in enumerate(data)
-        ]
-    child = _with_value(data.get(step) or {}, rest, value) if rest else value
-    return {key: item for key, item in (data | {step: child}).items() if item is not ABSENT}
+def _with_values(data: Any, values: Sequence[tuple[SpecPath, Any]]) -> Any:
+    """Copies the maps and lists along some paths, and sets or removes the map entry at each end."""
+    below: dict[str | int, list[tuple[SpecPath, Any]]] = {}
+    result = data.copy()
+    for path, value in values:
+        if path[1:]:
+            below.setdefault(path[0], []).append((path[1:], value))
+        elif value is ABSENT:
+            result.pop(path[0], None)
+        else:
+            result[path[0]] = value
+    for step, own in below.items():
+        if isinstance(step, str):
+            result[step] = _with_values(result.get(step) or {}, own)
+        elif step < len(result):
+            result[step] = _with_values(result[step], own)
+    return result
 
 
 def _find(data: Any, path: SpecPath) -> tuple[SpecPath, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -23,6 +24,9 @@ from tenantry.text import Choices
 
 K = TypeVar("K")
 T = TypeVar("T")
+
+MAX_PROBLEMS = 20_000
+"""The most that one spec reports, as each is copied at every level of the specs around it."""
 
 REMOVED = object()
 """Stands for a null that removes a value. None does not: a quota keeps it, to undo a default."""
@@ -132,6 +136,9 @@ def field_names(model: type[Spec], python_names: bool) -> dict[str, str]:
 
 def invalid(problems: Iterable[Problem]) -> ValidationError:
     """Builds the error with which a validator raises several problems, each below its field."""
+    problems = list(islice(problems, MAX_PROBLEMS + 1))
+    if len(problems) > MAX_PROBLEMS:
+        problems[-1] = Problem(f"has more than {MAX_PROBLEMS:,} faults; mend these to see the rest")
     details = [
         InitErrorDetails(
             type=PydanticCustomError("invalid", "{message}", {"message": problem.message}),

@@ -19,7 +19,7 @@ def check_manifest(data: Any) -> dict[str, Any]:
 
     Those of a custom object, beyond its metadata, stay `Plain` until its CRD is known.
     """
-    if not isinstance(data, dict):
+    if not isinstance(data, dict) or data.keys().isdisjoint(META_FIELDS):
         raise ValueError("expected a Kubernetes object, with apiVersion, kind and metadata.name")
     if schema := schema_of(str(data.get("apiVersion")), str(data.get("kind"))):
         body: dict[str, Any] = typed(data, schema)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from tenantry.checks.isolation.built_in import built_in_objects
@@ -106,6 +107,7 @@ class Authorizer:
         self.live = live
         self.grants: list[Grant] = []
         self._by_subject: dict[Subject, list[Grant]] = defaultdict(list)
+        self._bound: dict[tuple[Subject, str], set[Key]] = defaultdict(set)
         self._by_account_namespace: dict[str, list[Grant]] = defaultdict(list)
         # The API server puts back what a manifest takes from a built-in role, so both count.
         self._roles: dict[Key, list[KubeObject]] = defaultdict(list)
@@ -122,6 +124,7 @@ class Authorizer:
         self._labels = LabelIndex(text_map(role.labels) for role in self._cluster_roles)
         for grant in self.grants:
             self._by_subject[grant.subject].append(grant)
+            self._bound[grant.subject, grant.namespace].add(grant.role)
             self._by_account_namespace[grant.subject.namespace].append(grant)
 
     def grants_to(self, subject: Subject) -> Sequence[Grant]:
@@ -158,8 +161,5 @@ class Authorizer:
         if Subject("Group", "system:masters") in subjects:
             return True
         scopes = ("",) if request.url else ("", request.namespace)
-        for subject in subjects:
-            for grant in self.grants_to(subject):
-                if grant.namespace in scopes and self.indexed_rules(grant.role).allows(request):
-                    return True
-        return False
+        roles = (role for key in product(subjects, scopes) for role in self._bound.get(key, ()))
+        return any(self.indexed_rules(role).allows(request) for role in roles)

@@ -1,13 +1,17 @@
 """Tells an edit of the cluster, and who made it, from an edit of the files that awaits a deploy."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from tenantry.live.drift.fields import CHANGED, REMOVED, FieldDrift, field_drifts, is_respelled
 from tenantry.live.writes import content
+from tenantry.lookups import built_once
 from tenantry.objects.model import DEPLOY_NOTES, MANAGER, Body
 from tenantry.plan.differ import contains
 from tenantry.plan.managers import Writers, writers
 from tenantry.spec.secret import Secret
+
+_ByKeys = dict[tuple[str, ...], list[FieldDrift]]
 
 
 def edits_since(declared: Body, deployed: Body) -> list[FieldDrift]:
@@ -81,21 +85,33 @@ def _is_pending(change: FieldDrift, wrote: Writers, edits: Sequence[FieldDrift] 
     if edits is None:
         return wrote.deploy
     ours = _keys(change)
+    at, above = _indexed(edits)
+    if by_others:
+        return any(
+            edit.type == change.type
+            and contains(change.live, edit.live)
+            and contains(change.declared, edit.declared)
+            for edit in at.get(ours, ())
+        )
+    starts = (at.get(ours[:end], ()) for end in range(len(ours)))
+    # What is encrypted always differs, and so says nothing.
+    related = chain(above.get(ours, ()), *starts)
+    return any(wrote.deploy or not isinstance(edit.live, Secret) for edit in related)
+
+
+@built_once
+def _indexed(edits: Sequence[FieldDrift]) -> tuple[_ByKeys, _ByKeys]:
+    """Returns edits by the keys of their paths, and by each start of those."""
+    at: _ByKeys = {}
+    above: _ByKeys = {}
     for edit in edits:
-        theirs = _keys(edit)
-        if by_others:
-            is_same = (edit.type, theirs) == (change.type, ours) and contains(
-                change.live, edit.live
-            )
-            if is_same and contains(change.declared, edit.declared):
-                return True
-        elif isinstance(edit.live, Secret) and not wrote.deploy:
-            continue  # What is encrypted always differs, and so says nothing.
-        elif ours[: len(theirs)] == theirs[: len(ours)]:
-            return True
-    return False
+        keys = _keys(edit)
+        at.setdefault(keys, []).append(edit)
+        for end in range(len(keys) + 1):
+            above.setdefault(keys[:end], []).append(edit)
+    return at, above
 
 
-def _keys(change: FieldDrift) -> list[str]:
+def _keys(change: FieldDrift) -> tuple[str, ...]:
     """The map keys of a difference's path, without its list indexes."""
-    return [step for step in change.path if isinstance(step, str)]
+    return tuple(step for step in change.path if isinstance(step, str))

@@ -1,12 +1,15 @@
 """Keeps a deploy from taking over an object, unless it is ours, was kept, or has `adopt`."""
 
+from collections.abc import Sequence
+
 from tenantry.errors import Problem
 from tenantry.live.preflight.handover import Handover
 from tenantry.live.preflight.model import Fault, Preflight, Proposal
+from tenantry.lookups import built_once
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import gives_access, is_made_by_kubernetes
 from tenantry.objects.live import LiveObject
-from tenantry.objects.model import MANAGED_BY, MANAGER, KubeObject, namespace_key
+from tenantry.objects.model import MANAGED_BY, MANAGER, Key, KubeObject, namespace_key
 from tenantry.plan.lifecycle import is_namespace
 from tenantry.spec.cluster import ClusterSpec
 
@@ -44,8 +47,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
         elif is_going and is_namespace(obj.key) and live.tenant and proposal.whole_stack:
             # A finalizer of the tenant that left may keep it for ever.
             told.add(obj.home or obj.key)
-            name, objects = obj.key.name, proposal.selection.objects
-            inside = [each.key for each in objects if name in (each.home, each.key.namespace)]
+            inside = _by_namespace(proposal.selection.objects)[obj.key.name]
             problem = Problem(f"{obj.key} {message}", obj.origin)
             result.faults.append(Fault([obj.key, *inside], problem))
         elif result.is_in_tenants_reach(obj.key):
@@ -56,6 +58,16 @@ def check(proposal: Proposal, result: Preflight) -> None:
             if group not in told:
                 told.add(group)
                 result.refusals.append(Problem(f"{obj.key} {message}", obj.origin))
+
+
+@built_once
+def _by_namespace(objects: Sequence[KubeObject]) -> dict[str, list[Key]]:
+    """Returns the keys of the objects that are in each namespace, or that were made for it."""
+    found: dict[str, list[Key]] = {}
+    for obj in objects:
+        for name in {obj.home, obj.key.namespace}:
+            found.setdefault(name, []).append(obj.key)
+    return found
 
 
 def is_still_ours(live: LiveObject, proposal: Proposal, result: Preflight) -> bool:

@@ -1,17 +1,21 @@
 """Finds the deletions that cannot be left to Pulumi, which makes them last and waits for each."""
 
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from tenantry.errors import Problem
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.preflight.model import Fault, Preflight, Proposal
 from tenantry.live.preflight.removal import still_going
+from tenantry.lookups import built_once
 from tenantry.objects.kinds import dig, gives_access, is_custom, is_webhook, is_workload
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import Key, KubeObject, namespace_key
 from tenantry.plan.holds import lets_people_in
 from tenantry.plan.lifecycle import is_fence
 from tenantry.plan.ownership import AUTOSCALER
+from tenantry.spec.openapi import canonical_json
 from tenantry.text import some
 
 _CLAIM = ("", "PersistentVolumeClaim")
@@ -29,6 +33,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
     homes = {obj.key.namespace if obj.tenant else "" for obj in workloads}
     data = (result.leaving[key] for key in result.doomed if result.lifecycle.holds_data(key))
     copies_with_data = {(obj.home, obj.operator) for obj in data if obj.operator}
+    users_in = cache(partial(_users_of_claims, result, cache(partial(_changing, result))))
     for key in sorted(result.doomed - result.being_finalized):
         obj, live = result.leaving[key], result.snapshot.get(key)
         if live is None:
@@ -40,7 +45,7 @@ def check(proposal: Proposal, result: Preflight) -> None:
         elif namespace_key(key.namespace) in result.doomed and not is_custom(key):
             continue  # It goes with its namespace, for which Pulumi does not wait.
         elif key[:2] == _CLAIM and result.is_in_tenants_reach(key):
-            if obstacle := _obstacle(live, result):
+            if obstacle := _obstacle(live, users_in):
                 problem = Problem(f"{key} has left the files, but cannot go: {obstacle}")
                 result.faults.append(Fault([key], problem))
         elif live.finalizers and result.is_in_tenants_reach(key):
@@ -66,7 +71,7 @@ def _goes_first(obj: LiveObject, live: LiveObject, successors: list[KubeObject])
     is_tenants = bool(obj.tenant) and not obj.operator and not is_fence(key)
     if not (gives_access(key) and (is_tenants or lets_people_in(obj))):
         return False
-    is_renamed = any(_grants(each.body) == _grants(obj.body) for each in successors)
+    is_renamed = canonical_json(_grants(obj.body)) in _all_grants(successors)
     return bool(live.finalizers) or not is_renamed
 
 
@@ -78,20 +83,39 @@ def _grants(data: Any) -> Any:
     return [*map(_grants, data)] if isinstance(data, list) else data
 
 
-def _obstacle(claim: LiveObject, result: Preflight) -> str:
+@built_once
+def _all_grants(objects: list[KubeObject]) -> set[str]:
+    return {canonical_json(_grants(each.body)) for each in objects}
+
+
+def _obstacle(claim: LiveObject, users_in: Callable[[str], Mapping[str, set[Key]]]) -> str:
     """Says what the deletion of a tenant's claim would wait for without end, or gives ""."""
     if names := [name for name in claim.finalizers if name != _IN_USE]:
         return f"it has the finalizer {some(names)}. Remove that, or delete the claim with kubectl"
+    users = users_in(claim.key.namespace).get(claim.key.name)
+    return f"it is used by {some(sorted(map(str, users)))}. Delete that first" if users else ""
+
+
+def _changing(result: Preflight) -> set[str]:
+    """Returns the UIDs of the objects that the deploy deletes or edits."""
+    changing = (result.snapshot.get(key) for key in result.doomed | result.edited)
+    return {live.uid for live in changing if live}
+
+
+def _users_of_claims(
+    result: Preflight, changing: Callable[[], set[str]], namespace: str
+) -> dict[str, set[Key]]:
+    """Returns, by the name of a claim, the running pods that use it and that the deploy leaves."""
     pods = Snapshot(result.snapshot.client)
     kind = pods.client.find_resource("", "Pod")
-    pods.read([kind], namespace=claim.key.namespace, whole=True, optional=True)
-    changing = (result.snapshot.get(key) for key in result.doomed | result.edited)
-    uids = {live.uid for live in changing if live}
-    users: list[Key] = []
+    pods.read([kind], namespace=namespace, whole=True, optional=True)
+    users: dict[str, set[Key]] = {}
     for pod in pods:
-        volumes = dig(pod.body, "spec", "volumes") or ()
-        names = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
-        is_user = claim.key.name in names and dig(pod.body, "spec", "nodeName")
-        if is_user and not uids & {pod.uid, *result.dependents.owners_above(pod)}:
-            users.append(pod.key)
-    return f"it is used by {some(sorted(map(str, users)))}. Delete that first" if users else ""
+        is_placed = dig(pod.body, "spec", "nodeName")
+        volumes = (dig(pod.body, "spec", "volumes") or ()) if is_placed else ()
+        names = {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}
+        going = [n for n in names if n and Key(*_CLAIM, namespace, n) in result.doomed]
+        if going and changing().isdisjoint({pod.uid, *result.dependents.owners_above(pod)}):
+            for name in going:
+                users.setdefault(name, set()).add(pod.key)
+    return users

@@ -60,7 +60,7 @@ class Handover:
         if not (former and live.stack == former and live.tenant) or live.addon:
             return False
         # Another operator's may be that of a NamespacedController beside the files.
-        return live.operator in (None, *(each.operator.operator for each in self._selection.copies))
+        return live.operator is None or live.operator in self._operators
 
     def why_not_yet(self, obj: KubeObject) -> str | None:
         """Says why an object cannot be taken, if only its move has not been published."""
@@ -128,6 +128,10 @@ class Handover:
     @cached_property
     def _published(self) -> TeamStacks:
         return team_stacks_on(self._find(RULES_HOLDER))
+
+    @cached_property
+    def _operators(self) -> set[str]:
+        return {each.operator.operator for each in self._selection.copies}
 
     @property
     def _platform(self) -> str:

@@ -8,6 +8,7 @@ from tenantry.errors import Problem
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.preflight.model import Preflight, Proposal
 from tenantry.objects.kinds import dig
+from tenantry.objects.live import LiveObject
 from tenantry.objects.model import Key, KubeObject, kube_object, namespace_key
 from tenantry.objects.namespace import FOUNDATION
 from tenantry.objects.published import RULES_HOLDER, rules_on
@@ -51,6 +52,10 @@ def _binding_rules(proposal: Proposal, holder: KubeObject) -> PlatformRules:
 def _broken(proposal: Proposal, snapshot: Snapshot, rules: PlatformRules) -> Iterator[Problem]:
     """Finds where each selected tenant breaks the rules."""
     selection = proposal.selection
+    namespaces: dict[str | None, list[LiveObject]] = {}
+    for live in snapshot:
+        if live.key == namespace_key(live.key.name):
+            namespaces.setdefault(live.tenant, []).append(live)
     for name in sorted(selection.tenants):
         tenant = selection.rendering.spec.tenants[name]
         if selection.controllers_only:
@@ -61,11 +66,14 @@ def _broken(proposal: Proposal, snapshot: Snapshot, rules: PlatformRules) -> Ite
             yield from broken_by_controller(rules.locks, owner, tenant)
         else:
             is_counted = counts_namespaces(rules, name)
-            others = _other_quotas(proposal, snapshot, name) if is_counted else {}
+            own = namespaces.get(name, [])
+            others = _other_quotas(proposal, snapshot, name, own) if is_counted else {}
             yield from broken_rules(rules, name, tenant, others)
 
 
-def _other_quotas(proposal: Proposal, snapshot: Snapshot, tenant: str) -> Quotas:
+def _other_quotas(
+    proposal: Proposal, snapshot: Snapshot, tenant: str, namespaces: list[LiveObject]
+) -> Quotas:
     """Reads the quotas of a tenant's namespaces that earlier components and other stacks deploy.
 
     This stack's others are leaving, or are counted when their component comes.
@@ -73,11 +81,8 @@ def _other_quotas(proposal: Proposal, snapshot: Snapshot, tenant: str) -> Quotas
     found = Snapshot(snapshot.client)
     found.read_each(
         kube_object("v1", "ResourceQuota", FOUNDATION, live.key.name)
-        for live in snapshot
-        if live.key == namespace_key(live.key.name)
-        and live.tenant == tenant
-        and live.stack not in proposal.stacks
-        and not live.terminating
+        for live in namespaces
+        if live.stack not in proposal.stacks and not live.terminating
     )
     earlier = (
         obj

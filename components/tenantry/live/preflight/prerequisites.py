@@ -26,12 +26,13 @@ def check(proposal: Proposal, result: Preflight) -> None:
     missing = _missing_shared_half(proposal, snapshot, result.standing)
     missing = missing or list(_missing_crds(proposal, snapshot))
     refusals += missing or unknown_kinds(proposal, snapshot, notices)
+    of_teams = _of_team_stacks(proposal) if postponed else set()
     for name, obj in {obj.key.namespace: obj for obj in postponed}.items():
         message = (
             f"what goes into the namespace {name} is left out for now; deploy the stack that has "
             "its tenant, and then this one again"
         )
-        if proposal.selection.is_with_others and obj.key.namespace in _of_team_stacks(proposal):
+        if proposal.selection.is_with_others and obj.key.namespace in of_teams:
             message = f"what goes into the namespace {name} follows once its team's stack has run"
         notices.append(Problem(message, obj.origin))
     for name, install, path in _missing_controllers(proposal, snapshot):

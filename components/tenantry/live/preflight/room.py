@@ -1,11 +1,13 @@
 """Finds room for new objects: in their namespace's quota, and among ports that others hold."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 from tenantry.kube.snapshot import Snapshot
 from tenantry.live.preflight.model import Preflight, Proposal, addresses
+from tenantry.lookups import built_once
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Key, KubeObject
 from tenantry.objects.namespace import FOUNDATION
@@ -39,9 +41,19 @@ def make_way(obj: KubeObject, reason: str, result: Preflight) -> bool:
         others = _holders(obj, result)
     else:
         words = set(re.findall(r"[-.a-z0-9]+", reason))
-        others = [k for k in result.stored if k[:2] == obj.key[:2] and k.name in words]
+        named = _by_name(result.stored)
+        others = [key for word in sorted(words) for key in named.get((*obj.key[:2], word), ())]
         others = [key for key in others if key != obj.key]
     return bool(others) and all(_gives_way(key, obj, result) for key in others)
+
+
+@built_once
+def _by_name(keys: Iterable[Key]) -> dict[tuple[str, str, str], list[Key]]:
+    """Returns keys by their group, kind and name."""
+    found: dict[tuple[str, str, str], list[Key]] = {}
+    for key in keys:
+        found.setdefault((key.group, key.kind, key.name), []).append(key)
+    return found
 
 
 def _holders(obj: KubeObject, result: Preflight) -> list[Key]:
@@ -85,13 +97,17 @@ def _check_quotas(proposal: Proposal, edited: list[KubeObject], result: Prefligh
     declared = [obj for obj in proposal.selection.rendering.objects if obj.key in keys]
     quotas = Snapshot(result.snapshot.client)
     quotas.read_each(obj for obj in declared if _may_grow(growing[obj.key.namespace], result))
+    leaving: dict[tuple[str, ...], deque[Key]] = defaultdict(deque)
+    for key in sorted(result.doomed):
+        if not result.lifecycle.holds_data(key):
+            leaving[key[:3]].append(key)
     for quota in declared:
         if live := quotas.get(quota.key):
             hard = dig((quota if quota.key in result.edited else live).body, "spec", "hard") or {}
             used = dig(live.body, "status", "used") or {}
             known = [name for name in hard.keys() & used if not is_stand_in(hard[name])]
             room = {name: amount(hard[name]) - amount(used[name]) for name in known}
-            _fit(growing[quota.key.namespace], room, result)
+            _fit(growing[quota.key.namespace], room, leaving, result)
 
 
 def _may_grow(objects: list[KubeObject], result: Preflight) -> bool:
@@ -100,10 +116,14 @@ def _may_grow(objects: list[KubeObject], result: Preflight) -> bool:
     return any(obj.key.kind in resizable or not result.snapshot.get(obj.key) for obj in objects)
 
 
-def _fit(objects: list[KubeObject], room: dict[str, Fraction], result: Preflight) -> None:
+def _fit(
+    objects: list[KubeObject],
+    room: dict[str, Fraction],
+    leaving: Mapping[tuple[str, ...], deque[Key]],
+    result: Preflight,
+) -> None:
     """Takes each object's share of what is left of one quota."""
     namespace = objects[0].key.namespace
-    leaving = sorted(key for key in result.doomed if key.namespace == namespace)
     for obj in objects:
         stored = result.stored_as(obj.key) if result.snapshot.get(obj.key) else None
         if stored is None and result.snapshot.get(obj.key):
@@ -111,10 +131,8 @@ def _fit(objects: list[KubeObject], room: dict[str, Fraction], result: Preflight
         had = _usage(stored.obj, result) if stored else {}
         usage = {name: use - had.get(name, 0) for name, use in _usage(obj, result).items()}
         short = [name for name, use in usage.items() if use > 0 and use > room.get(name, use)]
-        for key in [key for key in leaving if key[:2] == obj.key[:2]] if short else ():
-            is_expendable = not result.lifecycle.holds_data(key)
-            if short and is_expendable and _gives_way(key, obj, result):
-                leaving.remove(key)
+        while short and leaving[obj.key[:3]]:
+            if _gives_way(key := leaving[obj.key[:3]].popleft(), obj, result):
                 for name, use in _usage(result.leaving[key], result).items():
                     room |= {name: room[name] + use} if name in room else {}
                 short = [name for name in short if usage[name] > room[name]]

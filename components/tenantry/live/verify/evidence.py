@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from tenantry.checks.isolation.authorizer import Authorizer, Subject
@@ -101,6 +102,7 @@ class Evidence:
         """The findings that a deploy made, whose declarations of them are not published."""
         self.files_are_isolated = all(each.summary.message in self.unsettled for each in findings)
         self.homes = list(self._homes())
+        self.bound_in = cache(self._bound_in)
 
     def _read(self, client: Client) -> Snapshot:
         """Reads the live objects that the proof and the checks need."""
@@ -114,6 +116,14 @@ class Evidence:
         snapshot = Snapshot(client)
         snapshot.read(resources, whole=True)
         return snapshot
+
+    def _bound_in(self, who: Subject) -> dict[str, list[str]]:
+        """Returns, by tenant, the namespaces in which a live binding names a subject."""
+        found = defaultdict(list)
+        for grant in self.live_rbac.grants_to(who):
+            if tenant := self.tenancy.owner.get(grant.namespace):
+                found[tenant].append(grant.namespace)
+        return found
 
     def _crd_scopes(self) -> Iterator[Body]:
         """Yields the cluster-wide kinds' CRDs, without the schemas, which can be megabytes."""

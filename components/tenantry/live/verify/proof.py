@@ -29,6 +29,7 @@ from tenantry.objects.network import NAMESPACE_NAME
 from tenantry.objects.rules import Request, Rule
 from tenantry.objects.selectors import includes
 from tenantry.spec.internet import is_internet
+from tenantry.spec.openapi import canonical_json
 
 
 def verdict_results(check: Check, verdict: Verdict, evidence: Evidence) -> Iterator[Result]:
@@ -143,11 +144,13 @@ def _undeclared_peers(
 ) -> Iterator[Result]:
     """Reports the peers outside its namespace that a live policy allows and the files do not."""
     declared = evidence.declared.get(policy.key)
-    known = [entry[1:] for entry in peers_in(declared, direction)] if declared else []
+    entries = peers_in(declared, direction) if declared else ()
+    known = {(canonical_json(peer), ports) for _, peer, ports in entries}
     has_more_pods = bool(declared and not includes(selected_pods(declared), selected_pods(policy)))
     own = (NAMESPACE_NAME, "In", (home.name,))
     for _, peer, ports in peers_in(policy, direction):
-        if ((peer, ports) in known and not has_more_pods) or own in namespaces_of(peer, home.name):
+        is_known = (canonical_json(peer), ports) in known and not has_more_pods
+        if is_known or own in namespaces_of(peer, home.name):
             continue
         if not evidence.declared_traffic.repeats(policy, direction, peer, ports):
             who = _peer_in_words(peer) + (" for other pods" if has_more_pods else "")

@@ -64,9 +64,9 @@ def _sample_requests(namespace: str) -> Iterator[Request]:
 
 def _namespaces_naming(evidence: Evidence, home: Home, who: Subject) -> Iterator[str]:
     """Other tenants' namespaces where a binding names this subject."""
-    for grant in evidence.live_rbac.grants_to(who):
-        if evidence.tenancy.owner.get(grant.namespace, home.tenant) != home.tenant:
-            yield grant.namespace
+    for tenant, namespaces in evidence.bound_in(who).items():
+        if tenant != home.tenant:
+            yield from namespaces
 
 
 def _expect_denied(

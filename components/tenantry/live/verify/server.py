@@ -10,7 +10,7 @@ from tenantry.errors import Problem, Refusal
 from tenantry.kube.client import ApiError, Client, Json
 from tenantry.objects.kinds import RBAC
 from tenantry.objects.model import Body, kube_object
-from tenantry.objects.rules import Request, Rule, rules_in
+from tenantry.objects.rules import Request, RuleSet, rules_in
 from tenantry.text import some
 
 PROBE = "verify-probe"
@@ -80,7 +80,7 @@ class Server:
         self.client = client
         self.not_impersonated: set[Subject] = set()
         """Whom the cluster lets nobody act as, as GKE Autopilot does for system identities."""
-        self._rules: dict[tuple[Subject, str], list[Rule] | None] = {}
+        self._rules: dict[tuple[Subject, str], RuleSet | None] = {}
 
     def require_rights(self, needed: Sequence[Request] = _NEEDED) -> None:
         """Refuses unless the caller has every right that `verify` needs."""
@@ -106,7 +106,7 @@ class Server:
         found = []
         for request in requests:
             rules = self._rules_of(who, request.namespace)
-            if self.can(who, request) if rules is None else any(r.allows(request) for r in rules):
+            if self.can(who, request) if rules is None else rules.allows(request):
                 found.append(request)
         return found
 
@@ -140,7 +140,7 @@ class Server:
                 "but admission was not tried as them"
             )
 
-    def _rules_of(self, who: Subject, namespace: str) -> list[Rule] | None:
+    def _rules_of(self, who: Subject, namespace: str) -> RuleSet | None:
         """A subject's rules in a namespace, or None if an authorizer cannot list them."""
         if (who, namespace) not in self._rules:
             spec = {"namespace": namespace or _NOWHERE}
@@ -149,7 +149,7 @@ class Server:
             except ApiError:
                 status = {"incomplete": True}
             role = kube_object(f"{RBAC}/v1", "Role", PROBE, rules=status.get("resourceRules"))
-            self._rules[who, namespace] = None if status["incomplete"] else list(rules_in(role))
+            self._rules[who, namespace] = None if status["incomplete"] else RuleSet(rules_in(role))
         return self._rules[who, namespace]
 
     def _review(self, kind: str, spec: Body, headers: Mapping[str, str] | None = None) -> Json:
