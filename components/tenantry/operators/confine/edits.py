@@ -22,7 +22,6 @@ DECLARATIONS = ("clusterReads", "apiServerPods", "waivers")
 _GENERATED = ("release", "confinedWith", "unconfined")
 _ABSENT: Any = object()
 _UNKNOWN: Any = object()
-_IMAGE = re.compile(r"(.*?)((?::[^/@]*)?(?:@.*)?)", re.DOTALL)
 # An image's tag or digest, or a version of three numbers.
 _VERSION = re.compile(r"(?<=/)([-\w.]+)[:@][-\w.:@]+|(?<![\d.])\d+\.\d+\.\d+(?![\d.])")
 
@@ -230,8 +229,10 @@ def _is_object_or_container(path: Path) -> bool:
 
 def _image_parts(image: str) -> tuple[str, str]:
     """Splits an image into its repository, and its tag and digest."""
-    match = _IMAGE.fullmatch(image)
-    return (match[1], match[2]) if match else (image, "")
+    name = image.partition("@")[0]
+    colon = name.find(":", name.rfind("/") + 1)
+    end = colon if colon >= 0 else len(name)
+    return image[:end], image[end:]
 
 
 def _unversioned(value: Any) -> str:
