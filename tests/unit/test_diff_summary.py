@@ -352,3 +352,56 @@ def test_the_manual_shows_the_real_output(tmp_path):
     subprocess.run(["bash", "-ec", "\n".join(edits)], cwd=tmp_path, check=True)
     with contextlib.chdir(tmp_path):
         assert tenantry(*command.split()[1:]).out == output
+
+
+ADOPTS = "has `adopt`, so a deploy takes over objects that someone else created"
+
+
+def extra(**keys):
+    entry = {"namespace": "kube-system", "manifests": [manifest("ConfigMap")], **keys}
+    return {"addons": {"extra": entry}}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "risk"),
+    [
+        ("tenants/shop", "", "adopt: true", f"the tenant shop {ADOPTS}"),
+        ("tenants/shop", "", "acceptedBreaks: {shop/*: Old}", "has the accepted break shop/*"),
+        ("base", extra(), extra(adopt=True), f"the add-on extra {ADOPTS}"),
+        ("base", extra(), extra(waivers={"a/b": "Old"}), "add-on extra has the waiver a/b"),
+        ("base", "", "operators: {kanister: {adopt: true}}", f"the operator kanister {ADOPTS}"),
+        ("base", "", "operators: {kanister: {waivers: {a/b: Old}}}", "has the waiver a/b"),
+    ],
+)
+def test_lifting_a_deploys_refusal_is_a_risk_though_no_object_changes(
+    tmp_path, file, old, new, risk
+):
+    before = {"tenants/other": "operators: {kanister: {}}", file: old}
+    report = report_of(tmp_path / "lifted", before, {file: new})
+    (found,) = risks(report)
+    assert risk in found and len(said(report)) == 1 and not report["entries"]
+    back = report_of(tmp_path / "back", before | {file: new}, {file: old})
+    assert not risks(back) and said(back)[0].startswith("no longer has ")
+
+
+def test_an_operator_that_is_turned_on_shows_its_settings_and_no_secret(tmp_path):
+    settings = {
+        "serviceAccountAnnotations": {"role": "arn:aws:iam::1:role/admin"},
+        "env": {"TOKEN": {"secret": "token"}, "MODE": "fast"},
+    }
+    before = {"tenants/other": "operators: {kanister: {env: {OLD: one}}}", "tenants/shop": ""}
+    report = report_of(tmp_path, before, {"tenants/shop": {"operators": {"kanister": settings}}})
+    assert sorted(said(report)[1:]) == [
+        "kanister.env: MODE fast, TOKEN <secret token>",
+        "kanister.serviceAccountAnnotations: role arn:aws:iam::1:role/admin",
+    ]
+
+
+def test_a_new_cluster_shows_its_waivers_and_exceptions(tmp_path):
+    shop = "sharing: {old: {accept: endpoints, reason: Legacy}}"
+    before = {"clusters": "a: {context: a}", "tenants/shop": shop}
+    report = report_of(tmp_path, before, CLUSTERS | {"clusters/b": extra(adopt=True)})
+    assert sorted(risks(report)) == [
+        "sharing.old of shop is a new exception to isolation: accept endpoints",
+        f"the add-on extra {ADOPTS}",
+    ]

@@ -43,7 +43,7 @@ def plan_cluster(old: Rendering | None, new: Rendering) -> ClusterPlan:
         plan.steps += _removals(old, new, list(before.values())) if before else ()
         plan.risks += _changed_context(old.spec, new.spec)
         plan.moves = moves_between(old.spec, new.spec)
-    review(plan, new, old.spec if old else None)
+    review(plan, new, old.spec if old else ClusterSpec())
     return plan
 
 

@@ -6,6 +6,7 @@ from tenantry.plan.model import ClusterPlan
 from tenantry.plan.ordinary import OrdinarySetup
 from tenantry.plan.summary import summarize
 from tenantry.plan.summary.settings import exception_risks
+from tenantry.plan.summary.waivers import waiver_risks
 from tenantry.spec.cluster import ClusterSpec
 
 
@@ -20,5 +21,7 @@ def review(plan: ClusterPlan, rendering: Rendering, before: ClusterSpec | None =
     plan.steps = [
         (each.step._replace(risks=ordinary.risks_of(each)), each.address) for each in changes.all
     ]
-    plan.risks += exception_risks(before, rendering.spec) if before else ()
+    if before:
+        plan.risks += exception_risks(before, rendering.spec)
+        plan.risks += waiver_risks(before, rendering.spec)
     plan.bodies = {}  # A fleet's plans are held together, and nothing reads these again.

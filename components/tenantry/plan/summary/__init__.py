@@ -26,6 +26,7 @@ from tenantry.plan.summary import (
     operators,
     published,
     settings,
+    waivers,
 )
 from tenantry.plan.summary.sentences import Sentence, Told, joined
 from tenantry.spec.cluster import ClusterSpec
@@ -49,7 +50,12 @@ def summarize(changes: Changes, before: ClusterSpec | None) -> list[Statement]:
             found[owner, namespace].append(sentence)
     for owner, sentence in connections.reach(changes):
         found[owner, ""].append(sentence)
-    for owner, namespace, sentence in settings.sentences(before, changes.rendering.spec):
+    spec = changes.rendering.spec
+    for owner, namespace, sentence in (
+        *operators.settings_of_new_copies(changes),
+        *settings.sentences(before, spec),
+        *waivers.sentences(before, spec),
+    ):
         found[owner, namespace].append(sentence)
 
     places: dict[tuple[Owner, int, str], list[str]] = defaultdict(list)

@@ -1,6 +1,8 @@
 """Says which operators are turned on or off, and which versions change."""
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
 from tenantry.checks.isolation.authorizer import is_binding
 from tenantry.objects.cluster import Rendering
@@ -8,16 +10,18 @@ from tenantry.objects.controllers import CONFIG_CHECKSUM, SECRET_CHECKSUM, membe
 from tenantry.objects.model import RELEASE
 from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.plan.changes import Change, Changes
-from tenantry.plan.fields import field_path
-from tenantry.plan.model import Action
+from tenantry.plan.fields import as_field_change, changed_fields, field_path, plain_value
+from tenantry.plan.model import Action, Event, Owner
 from tenantry.plan.summary.access import role_sentences
 from tenantry.plan.summary.objects import came_or_went, name_of
 from tenantry.plan.summary.sentences import Sentence, Told, Topic
+from tenantry.spec.base import Spec
 
 Versions = dict[tuple[str, str], str]
 """The version of each copy that has one, by its operator and namespace."""
 
 _RELEASE = field_path(("metadata", "annotations", RELEASE))
+_LONGEST_SETTING = 120
 
 
 def versions(rendering: Rendering) -> Versions:
@@ -53,6 +57,45 @@ def of_copy(change: Change, changes: Changes, known: Versions) -> Told:
         others = [each for each in gained if each[0].namespace != key.namespace]
         sentences += role_sentences(change, "gain", others)
     return Told(sentences)
+
+
+def settings_of_new_copies(changes: Changes) -> Iterator[tuple[Owner, str, Sentence]]:
+    """Says what the files set for each copy that is turned on, with a sentence for each key.
+
+    Its objects are not named, so nothing else would show a cloud role, a repository or a patch.
+    """
+    new = {
+        (change.operator, change.key.namespace): change.owner
+        for change in changes.all
+        if change.is_creation and changes.event_of_copy(change) is Event.NEW
+    }
+    for operator, site, _ in changes.rendering.copies if new else ():
+        if not (owner := new.get((operator.operator, site.namespace))):
+            continue
+        written = _as_data(operator)
+        written.pop("version", None)
+        for difference in changed_fields({}, written):
+            key, *below = difference.path
+            value = plain_value(as_field_change(difference).new)
+            value = value if len(value) <= _LONGEST_SETTING else f"{value[:_LONGEST_SETTING]}..."
+            item = f"{field_path(tuple(below))} {value}".lstrip()
+            sentence = Sentence(Topic.OPERATORS, f"{operator.operator}.{key}: ", (item,))
+            yield owner, site.namespace, sentence
+
+
+def _as_data(value: Any) -> Any:
+    """Returns the keys that were written. `model_dump` would unwrap a secret's value."""
+    if isinstance(value, Spec):
+        fields = type(value).model_fields.items()
+        written = {
+            f.alias or n: getattr(value, n) for n, f in fields if n in value.model_fields_set
+        }
+        return _as_data(written)
+    if isinstance(value, dict):
+        return {str(key): _as_data(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_data(each) for each in value]
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def of_version(change: Change) -> Told:
