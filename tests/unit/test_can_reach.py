@@ -324,3 +324,24 @@ def test_a_namespace_can_connect_exactly_if_one_of_its_possible_pods_can(tmp_pat
         assert Traffic(objects, rendering.spec).can_connect("a", "b", 80) or not answer.is_allowed
         verdicts.add((answer.is_allowed, answer.is_conditional))
     assert len(verdicts) == 3
+
+
+def test_no_range_holds_a_pod_or_surely_the_api_server_under_cilium(stacks):
+    assert reach(stacks, "shop kube-system --port 7000").json["allowed"]
+    assert not reach(stacks, "shop api-server --port 7000").json["notes"]
+    with (stacks / "base.yaml").open("a") as base:
+        base.write("\nnetworkPlugin: cilium\n")
+    assert not reach(stacks, "shop kube-system --port 7000").json["allowed"]
+    assert reach(stacks, "shop 10.1.1.1 --port 7000").json["allowed"]
+    assert "Cilium" in reach(stacks, "shop api-server --port 7000").json["notes"][0]
+
+
+def test_pods_that_a_policy_leaves_out_can_connect_and_are_not_closed_by_the_advice(stacks):
+    tools = stacks / "addons/tools.yaml"
+    others = "{matchExpressions: [{key: app, operator: NotIn, values: [gateway]}]}"
+    tools.write_text(tools.read_text().replace("podSelector: {}", f"podSelector: {others}"))
+    answer = reach(stacks, "tools kube-system --port 80").json
+    assert [path["conditions"] for path in answer["paths"]] == [["from pods with app=gateway"]]
+    paste(answer)
+    assert not reach(stacks, "tools kube-system --port 80").json["onlySomePods"]
+    assert reach(stacks, "tools 1.1.1.1 --port 81 --from-labels app=gateway").json["allowed"]

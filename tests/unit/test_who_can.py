@@ -178,3 +178,24 @@ def test_a_subjects_name_cannot_forge_a_line(tmp_path):
     )
     text = ask(stacks, "who-can dev get secrets -n shop").out
     assert text.splitlines().count("Directly:") == 1 and "a\\nDirectly:\\x1b[2J" in text
+
+
+def test_rights_over_roles_elsewhere_and_over_kubelets_lead_to_an_account(tmp_path):
+    addon = grant("reads", account("reader", "tools"), rule("get", "configmaps"))
+    addon += grant("writes", user("writer"), rule("escalate", "roles", RBAC), namespace="tools")
+    addon += grant("binds", user("binder"), rule("bind", "clusterroles", RBAC), namespace="tools")
+    addon += grant("apart", user("apart"), rule("escalate", "roles", RBAC), namespace="bank")
+    addon += grant("scrapes", user("scraper"), rule("get", "nodes/proxy"), namespace="")
+    addon += grant("inert", user("inert"), rule("get", "nodes/proxy"), namespace="tools")
+    addon += grant("socket", user("socket"), rule("get", "pods/exec"))
+    stacks = write_fleet(tmp_path, addon=addon)
+    through = dict.fromkeys(["writer", "binder", "scraper"], "serviceAccount")
+    assert ways(stacks, "get configmaps -n shop") == ALWAYS | through | {"reader": "direct"}
+    for question in ("get secrets -n shop", "create pods/exec -n shop"):
+        assert ways(stacks, question) == ALWAYS | {"scraper": "pod", "socket": "pod"}
+
+
+def test_a_question_with_no_namespace_says_whom_it_leaves_out(tmp_path):
+    stacks = write_fleet(tmp_path)
+    assert "Add --namespace" in ask(stacks, "who-can dev get secret/db").out
+    assert "Add --namespace" not in ask(stacks, "who-can dev get nodes").out

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tenantry.checks.isolation.findings import problem_json, problem_line
+from tenantry.checks.isolation.powers import CLUSTER_RESOURCES
 from tenantry.checks.queries.who_can import Holder, Holders
 from tenantry.errors import Problem
 from tenantry.objects.rules import Request
@@ -46,6 +47,10 @@ def as_text(answer: Holders, cluster: JudgedCluster, is_live: bool) -> str:
     if answer.unknown_roles:
         lines += ["", "These may allow it too, as the files do not give their roles' rules:"]
         lines += (f"  {problem_line(_located(link, cluster))}" for link in answer.unknown_roles)
+    request = answer.request
+    is_cluster_scoped = (request.group, request.resource.partition("/")[0]) in CLUSTER_RESOURCES
+    if not (request.namespace or request.url or is_cluster_scoped):
+        lines += ["", "Those who can in only some namespaces are left out. Add --namespace NS."]
     if not is_live:
         lines += [
             "",

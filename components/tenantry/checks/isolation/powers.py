@@ -60,13 +60,17 @@ class Power(NamedTuple):
 
 
 _RUN = "run code as any ServiceAccount"
+# Over a WebSocket, exec and attach are a `get`.
+EXEC = (SensitiveRight("run code in any pod", "", "pods/exec pods/attach", "create get"),)
 PODS = (
     SensitiveRight(_RUN, "", "pods replicationcontrollers", _WRITE),
     SensitiveRight(_RUN, "apps", "deployments daemonsets replicasets statefulsets", _WRITE),
     SensitiveRight(_RUN, "batch", "jobs cronjobs", _WRITE),
     SensitiveRight("run code in any pod", "", "pods/ephemeralcontainers", "update patch"),
-    # Over a WebSocket, exec and attach are a `get`.
-    SensitiveRight("run code in any pod", "", "pods/exec pods/attach", "create get"),
+    *EXEC,
+)
+KUBELET = (
+    SensitiveRight("run code in any pod, unseen by admission", "", "nodes/proxy", "get create"),
 )
 SECRETS = (SensitiveRight("read ServiceAccount tokens", "", "secrets", READ),)
 TOKENS = (
@@ -139,7 +143,7 @@ _TAKEOVER = (
     *ESCALATE_CLUSTER_ROLES,
     *ESCALATE,
     *BIND,
-    SensitiveRight("run code in any pod, unseen by admission", "", "nodes/proxy", "get create"),
+    *KUBELET,
     SensitiveRight("read the nodes' files and pods", "", "nodes/log nodes/pods", "get"),
     SensitiveRight("copy any container's memory", "", "nodes/checkpoint", "create"),
     SensitiveRight("mount any node's disk or tenant's volume", "", "persistentvolumes", _WRITE),

@@ -17,6 +17,7 @@ from tenantry.checks.queries.ends import API_SERVER, End, label_text
 from tenantry.checks.queries.openings import Addition, addition_for
 from tenantry.errors import Problem
 from tenantry.objects.allowances import SOLVER_LABEL
+from tenantry.objects.controllers import is_api_server_policy
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text
 from tenantry.objects.model import CLOSED, CONTROLLER, KubeObject
@@ -100,7 +101,11 @@ def can_reach(
             f"{end.name} has hostNetwork, so most network plugins take it for its node and apply "
             "no policy to it. Ask about the node's address too."
         )
-    if target.name == API_SERVER and answer.additions and spec.hosting().plugin.needs_entities:
+    # Under Cilium, tenantry gives an operator's pods a policy of Cilium's own as well.
+    rules = (rule for each in shown for rule in each.prediction.allowed_by)
+    is_by_range = any(rule.is_range and not is_api_server_policy(rule.policy) for rule in rules)
+    is_in_doubt = answer.additions or is_by_range
+    if target.name == API_SERVER and is_in_doubt and spec.hosting().plugin.needs_entities:
         answer.notes.append(
             "Cilium matches no node by a range. If the API server runs on one, an add-on must "
             "allow it with a CiliumNetworkPolicy that has `toEntities: [kube-apiserver]`."

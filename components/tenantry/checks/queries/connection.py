@@ -4,7 +4,7 @@ A question about a namespace is about any pod that could run there. So this make
 the rules ask for, and `PodTraffic` alone says what becomes of their connection.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from tenantry.checks.queries.ends import End, end_of, workloads_in
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.model import KubeObject
 from tenantry.objects.selectors import Selector, labels_for, selects
+from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.ranges import addresses, cidrs_in, span_of
 
 ANY_VALUE = "*"
@@ -22,9 +23,18 @@ ANY_VALUE = "*"
 
 
 class ExactTraffic(PodTraffic):
-    """Takes no range to hold a pod whose address is not given, so no answer rests on a guess."""
+    """Takes no range to hold a pod whose address is not given, so no answer rests on a guess.
+
+    Under a network plugin that matches no pod by a range, none holds a pod at all.
+    """
+
+    def __init__(self, objects: Iterable[KubeObject], spec: ClusterSpec) -> None:
+        super().__init__(objects, spec)
+        self._ranges_match_pods = spec.hosting().plugin.ranges_match_pods
 
     def is_peer(self, rule: PeerRule, other: Pod) -> bool:
+        if rule.is_range and other.namespace and not self._ranges_match_pods:
+            return False
         return (bool(other.address) or not rule.is_range) and super().is_peer(rule, other)
 
 
@@ -110,12 +120,26 @@ class ConnectionQuestion:
         """Yields an attempt for each pair of rules, between pods that meet both if any can."""
         sent = self._rules_on_port(source, "egress", target)
         received = self._rules_on_port(target, "ingress", source)
-        for out, into in product([None, *sent], [None, *received]):
-            sender = self._meeting(self.source, source, out, into)
-            receiver = self._meeting(self.target, target, into, out)
+        for (senders, out), (receivers, into) in product(
+            self._ways(source, "egress", sent), self._ways(target, "ingress", received)
+        ):
+            sender = self._meeting(self.source, source, senders, into)
+            receiver = self._meeting(self.target, target, receivers, out)
             if sender and receiver:
                 rules = [rule for rule in (out, into) if rule]
                 yield self._attempt(sender, receiver, rules)
+
+    def _ways(
+        self, pod: Pod, direction: str, rules: Sequence[PeerRule]
+    ) -> Iterator[tuple[Selector, PeerRule | None]]:
+        """Yields the pods that may pass at one end: by a rule, or as no policy selects them."""
+        yield (), None
+        yield from ((rule.pods, rule) for rule in rules)
+        # What selects a pod with no labels, and not every pod, has only NotIn and DoesNotExist.
+        selectors = [*map(selected_pods, self.isolating(pod._replace(labels={}), direction))]
+        for first in selectors[0] if selectors and all(selectors) else ():
+            terms = (first, *(selector[0] for selector in selectors[1:] if first not in selector))
+            yield tuple(t._replace(operator="In" if t.values else "Exists") for t in terms), None
 
     def _rules_on_port(self, own: Pod, direction: str, other: Pod) -> list[PeerRule]:
         """Returns the rules for the other end that have the port, or a name that may be its."""
@@ -130,17 +154,15 @@ class ConnectionQuestion:
             each.name for each in rule.ports if each.name and each.protocol == self.port.protocol
         ]
 
-    def _meeting(
-        self, end: End, pod: Pod, own: PeerRule | None, far: PeerRule | None
-    ) -> Pod | None:
+    def _meeting(self, end: End, pod: Pod, own: Selector, far: PeerRule | None) -> Pod | None:
         """Gives a pod what the question leaves open and two rules ask for, or returns None.
 
-        `own` is a rule of its namespace, and `far` one of the other end's.
+        `own` is what its namespace asks for, and `far` a rule of the other end's.
         """
         if not end.namespace:
             return pod
         if end.labels is None:
-            wanted = (*(own.pods if own else ()), *(far.peer_pods if far else ()))
+            wanted = (*own, *(far.peer_pods if far else ()))
             labels = labels_for(wanted, ANY_VALUE)
             # As in the proof, cert-manager's solver is none of a namespace's pods.
             if labels is None or SOLVER_LABEL in labels:

@@ -10,6 +10,7 @@ from tenantry.checks.isolation.network import Ports
 from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.checks.queries.connection import Attempt, ConnectionQuestion
 from tenantry.errors import SpecPath
+from tenantry.objects.kinds import dig
 from tenantry.objects.model import Body, compact
 from tenantry.objects.network import DEFAULT_DENY, network_policy, peer_rule
 from tenantry.spec.network import Peer
@@ -56,7 +57,8 @@ def addition_for(
     if not tenant or all(policy.key.name != DEFAULT_DENY for policy in policies):
         taken = {each.key.name for each in question.traffic.policies_for(own.namespace, direction)}
         rules = {direction: [peer_rule(way, Peer.model_validate(entry))]}
-        pods = compact(matchLabels=own_labels)
+        # A policy for every pod would close those that the blocking one leaves open.
+        pods = compact(matchLabels=own_labels) or dig(policies[0].body, "spec", "podSelector") or {}
         policy = network_policy(own.namespace, unused_name(stem, taken), pods, **rules)
         return Addition(direction, policy.body, path=policies[0].origin)
 

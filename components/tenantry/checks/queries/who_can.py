@@ -23,6 +23,7 @@ from tenantry.spec.cluster import ClusterSpec
 _MASTERS = Subject("Group", "system:masters")
 _EVERY_ACCOUNT = Subject("Group", ACCOUNTS)
 _AS_AN_ACCOUNT = powers.ANY_ACCOUNT + powers.TOKENS
+_INSIDE_A_POD = ("pods/exec", "pods/attach")
 _BOOTSTRAPPED = "kubernetes.io/bootstrapping"
 
 
@@ -72,6 +73,8 @@ class _Step(NamedTuple):
     grant: Grant
     power: Power
     chain: Chain
+    accounts: tuple[str, ...] = ()
+    """If it leads to only some ServiceAccounts, their names."""
 
 
 def who_can(
@@ -101,6 +104,8 @@ class _Search:
         self._add_direct()
         if self._request[:3] == ("get", "", "secrets"):
             self._add_other_readers_of_secrets()
+        if self._request.resource in _INSIDE_A_POD and self._request.verb in ("create", "get"):
+            self._add_other_ways_into_pods()
         self._follow()
         self._add_those_who_can_grant()
         self._follow()
@@ -168,10 +173,22 @@ class _Search:
                         allowed = rule_link(grant.role, Power(rule, self._action(rule, verb)))
                         shown = Problem(f"a {verb} of Secrets has their values")
                         self._add(grant, "list", (self._link(grant), allowed, shown))
-        for grant, power, chain in self._steps(self._in_scope, powers.PODS):
-            is_inside = "pods/exec" in power.action or "pods/attach" in power.action
+        for grant, power, chain, _ in self._steps(self._in_scope, powers.PODS):
+            is_inside = any(each in power.action for each in _INSIDE_A_POD)
             what = "read the Secrets that pods have" if is_inside else "mount any Secret in a pod"
             self._add(grant, "pod", (*chain, Problem(f"so it can {what}")))
+        self._add_callers_of_kubelets("run code in any pod, and read the Secrets that it has")
+
+    def _add_other_ways_into_pods(self) -> None:
+        """Adds those who can exec or attach with the other verb, or through a kubelet."""
+        for grant, power, chain, _ in self._steps(self._in_scope, powers.EXEC):
+            if power.rule.has_name(self._request.name):
+                self._add(grant, "pod", (*chain, Problem("which also leads into a pod")))
+        self._add_callers_of_kubelets("run code in any pod")
+
+    def _add_callers_of_kubelets(self, effect: str) -> None:
+        for grant, _, chain, _ in self._steps(self._grants[""], powers.KUBELET):
+            self._add(grant, "pod", (*chain, Problem(f"so it can have a kubelet {effect}")))
 
     def _add_those_who_can_grant(self) -> None:
         """Adds those who may give themselves the right: by binding a role, or by writing one."""
@@ -183,16 +200,29 @@ class _Search:
                     self._add(grant, "escalation", (*start, allowed))
         # A Role counts only in its namespace, and only a cluster-wide grant reaches a ClusterRole.
         steps = [
-            *(
-                step
-                for step in self._steps(self._in_scope, powers.BIND)
-                if not step.power.rule.names
-            ),
+            *self._binding_any_role(self._in_scope),
             *self._steps(self._in_scope if self._request.namespace else (), powers.ESCALATE),
             *self._steps(self._grants[""], powers.ESCALATE_CLUSTER_ROLES),
         ]
-        for grant, power, chain in steps:
+        for grant, power, chain, _ in steps:
             self._add(grant, "escalation", (*chain, Problem(f"so it can {power.effect}")))
+
+    def _binding_any_role(self, grants: Sequence[Grant]) -> Iterator[_Step]:
+        return (step for step in self._steps(grants, powers.BIND) if not step.power.rule.names)
+
+    def _steps_to_accounts(self, scope: str) -> Iterator[_Step]:
+        """Yields the ways to act as the ServiceAccounts of one namespace, or of all."""
+        grants = self._grants.get(scope, ())
+        for step in self._steps(grants, _AS_AN_ACCOUNT):
+            yield step._replace(accounts=powers.accounts_named(step.power.rule))
+        if not scope:
+            yield from self._steps(grants, powers.KUBELET)
+            if not self._request.namespace:
+                yield from self._steps(grants, powers.ESCALATE)
+        # In the request's own scope, these give the right itself, which is the shorter chain.
+        if scope not in ("", self._request.namespace):
+            yield from self._binding_any_role(grants)
+            yield from self._steps(grants, powers.ESCALATE)
 
     def _follow(self) -> None:
         """Adds whoever can act as a subject that has been found, until there is nobody new."""
@@ -209,17 +239,17 @@ class _Search:
     def _follow_account(self, holder: Holder, scope: str) -> None:
         """Adds those who can act as a ServiceAccount by a grant in a namespace, or in all."""
         if scope not in self._unused_steps:
-            self._unused_steps[scope] = list(
-                self._steps(self._grants.get(scope, ()), _AS_AN_ACCOUNT)
-            )
+            self._unused_steps[scope] = list(self._steps_to_accounts(scope))
         subject, unused = holder.subject, []
         for step in self._unused_steps[scope]:
-            names = powers.accounts_named(step.power.rule)
+            names = step.accounts
             if names and subject.kind == "User" and subject.name.rpartition(":")[2] not in names:
                 unused.append(step)
             else:
                 whom = subject if subject.kind == "User" else f"a ServiceAccount in {subject}"
-                link = Problem(f"so it can act as {whom}")
+                is_some = step.power.rule.names and step.power.effect == powers.SECRETS[0].effect
+                doubt = ", if such a Secret has its token" if is_some else ""
+                link = Problem(f"so it can act as {whom}{doubt}")
                 self._add(step.grant, "serviceAccount", (*step.chain, link, *holder.chain))
         self._unused_steps[scope] = unused
 
