@@ -60,10 +60,9 @@ class Tally:
             self._note_diagnostic(diagnostic)
         elif step := dig(event, "resOutputsEvent", "metadata"):
             self._note_step(step)
-        elif step := dig(event, "resourcePreEvent", "metadata"):
-            # A component takes the place of what an audit lifts, and its step has no later event.
-            if (step["op"], step["type"]) == ("replace", urns.LIFTED):
-                self._note_step({**step["old"], "op": "delete", "old": step["old"]})
+        elif (step := dig(event, "resourcePreEvent", "metadata")) and is_lifting(step):
+            # A component's step has no later event.
+            self._note_step({**step["old"], "op": "delete", "old": step["old"]})
 
     def causes(self) -> list[str]:
         """Why the run failed: the objects' errors if there are any, and otherwise the program's.
@@ -125,6 +124,11 @@ class Tally:
                 self.notes.append(message)
             case "info#err":
                 self._printed.append(message)
+
+
+def is_lifting(step: dict[str, Any]) -> bool:
+    """Whether a step replaces a part of a fence with a component, as an audit does to lift it."""
+    return step["op"] == "replace" and urns.type_in(step["urn"]) == urns.LIFTED
 
 
 def failure_reasons(errors: Sequence[str], printed: Sequence[str]) -> list[str]:

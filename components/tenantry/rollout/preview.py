@@ -5,7 +5,6 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from tenantry.components.support.notes import is_note
-from tenantry.components.support.urns import LIFTED
 from tenantry.errors import SpecPath
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.cluster import Rendering
@@ -29,7 +28,7 @@ from tenantry.plan.fields import changed_fields, field_path
 from tenantry.plan.lifecycle import Removal
 from tenantry.plan.model import Action, Address, ClusterPlan, Step
 from tenantry.plan.removals import Decision, Leaving, Remaining, releases
-from tenantry.rollout.events import diagnostic_text, failure_reasons
+from tenantry.rollout.events import diagnostic_text, failure_reasons, is_lifting
 from tenantry.spec.secret import SecretInput
 
 PreviewStep = dict[str, Any]
@@ -93,7 +92,7 @@ def read_preview(
 
 def _as_deletion(step: PreviewStep) -> PreviewStep:
     """Shows the step that replaces a lifted part of a fence as the deletion that it is."""
-    if step["op"] != "replace" or _type_token(step) != LIFTED:
+    if not is_lifting(step):
         return step
     return {"op": "delete", "urn": step["oldState"]["urn"], "oldState": step["oldState"]}
 
