@@ -14,6 +14,7 @@ import pytest
 from tests.support import hostile
 from tests.support.clusters import eventually
 from tests.support.crashes import UP, assert_converged, wait_for
+from tests.support.extents import assert_a_full_run_agrees, deploy
 from tests.support.living import (
     LivingFleet,
     autoscaler,
@@ -224,6 +225,26 @@ def play_round(fleet, rng, number, counts, mall_is_behind):
     return bool(act) or bool(half_done)
 
 
+def play_small_round(fleet, rng, counts):
+    """Edits one tenant or none, and holds what `tenantry up` then does to what a full run does."""
+    deploy(fleet.write(), "--prune")
+    if rng.random() < 0.7:
+        name = rng.choice(sorted(fleet.tenants))
+        edit_tenant(name, fleet.tenants[name], rng)
+    fleet.scale("tools", rng.randint(3, 9))
+    if rng.random() < 0.5:
+        rng.choice(hostile.ACTS)(fleet, rng.choice(MAPS))
+    done = deploy(fleet.write())
+    print(f"small round: Pulumi's run was {done['run']}, as {done['reason']}")
+    counts[done["run"]] += 1
+    if done["run"] != "full":
+        before = observed(fleet)
+        assert_a_full_run_agrees(fleet.project, done)
+        assert observed(fleet) == before
+    assert_no_access_outlives_the_files(fleet, fleet.tenants)
+    hostile.relents(fleet)
+
+
 @pytest.fixture(scope="module")
 def fleet(make_module_project, control_plane):
     fleet, rng = (
@@ -256,3 +277,11 @@ def test_a_few_rounds_end_as_the_files_say(fleet):
 def test_a_hundred_rounds_end_as_the_files_say(fleet):
     counts = soak(fleet, seed=2, rounds=100)
     assert counts["killed"] > 10 and counts["held"] > 10
+
+
+@pytest.mark.long
+def test_a_skipped_or_narrowed_deploy_ends_as_a_full_one(fleet):
+    rng, counts = random.Random(3), Counter()
+    for _ in range(30):
+        play_small_round(fleet, rng, counts)
+    assert counts["none"] >= 3 and counts["narrowed"] >= 10, counts

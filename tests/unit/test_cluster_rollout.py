@@ -50,7 +50,7 @@ def test_a_failure_stops_only_what_relies_on_it(tmp_path, monkeypatch, faults, r
     fleet, pace = Fleet(write_fleet(tmp_path, FLEET)), Pace(1)
     project = PulumiProject(tmp_path, tmp_path, {})
     for wave, name in enumerate(fleet.clusters, 1):
-        cluster = FleetCluster(load_cluster(fleet, name).rendering, tmp_path, project, [])
+        cluster = FleetCluster(load_cluster(fleet, name), tmp_path, project, [])
         if not ClusterRollout(cluster, pace, wave).run(False, lambda _outcome: None):
             break
     assert runs == ran.split()

@@ -11,6 +11,7 @@ from tenantry.kube.client import ApiError
 from tenantry.live.dependents import Dependents
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import TENANT, kube_object
+from tenantry.pipeline import JudgedCluster
 from tenantry.rollout.deploy import StackRollout
 from tenantry.rollout.recovery import StateGaps, prunable
 from tenantry.rollout.state import State
@@ -127,9 +128,11 @@ def deployed(monkeypatch, stack, client=None, strays=(), signalled=False):
     gaps = StateGaps(unrecorded={each.key: each for each in strays})
     monkeypatch.setattr("tenantry.rollout.deploy.connect", lambda *_: client)
     monkeypatch.setattr("tenantry.rollout.deploy.find_gaps", lambda *_: gaps)
+    monkeypatch.setattr("tenantry.rollout.deploy.read_ours", lambda _: None)
+    monkeypatch.setattr("tenantry.rollout.extent.why_unforeseeable", lambda *_: "it is a stand-in")
     stack.state.return_value = State()
     rendering = render_spec(ClusterSpec(name="dev", tenants={"shop": {}}))
-    cluster = FleetCluster(rendering, Path(), mock.Mock(root=Path()), ["dev"])
+    cluster = FleetCluster(JudgedCluster(rendering), Path(), mock.Mock(root=Path()), ["dev"])
     stack.short_name = "dev"
     rollout = StackRollout(cluster, StackToRun(stacks_of(rendering.spec)[0], stack), 1)
     rollout.run(False, True, lambda: signalled)

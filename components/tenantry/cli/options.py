@@ -24,6 +24,13 @@ def add_teams(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--no-teams", action="store_true", help="only each cluster's own stack")
 
 
+def add_full(parser: argparse.ArgumentParser) -> None:
+    """Adds `--full`."""
+    parser.add_argument(
+        "--full", action="store_true", help="run Pulumi over every object, whatever has changed"
+    )
+
+
 def add_format(
     parser: argparse.ArgumentParser, formats: Collection[str] = ("text", "json")
 ) -> None:

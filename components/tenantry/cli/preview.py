@@ -9,9 +9,11 @@ from tenantry.cli.diff import add_report_arguments, print_report
 from tenantry.cli.sandbox import with_sandbox_stacks
 from tenantry.errors import Refusal
 from tenantry.fleet.reader import Fleet
+from tenantry.objects.memo import TenantMemo
 from tenantry.pipeline import for_each_cluster, load_cluster
 from tenantry.plan.model import ClusterPlan
 from tenantry.report.fold import fold
+from tenantry.report.rollout import print_previewed
 from tenantry.rollout.cluster import ClusterRollout, Pace
 from tenantry.rollout.runner import find_project
 from tenantry.rollout.survey import FleetCluster
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_teams(parser)
     add_report_arguments(parser)
     options.add_parallel(parser)
+    options.add_full(parser)
     parser.add_argument(
         "--refresh", action="store_true", help="read the clusters first, not only Pulumi's state"
     )
@@ -33,17 +36,21 @@ def run(args: argparse.Namespace) -> int:
     fleet = Fleet(args.stacks)
     wanted = targets.named(fleet, args)
     # A typo is told once and at once, not by each stack in turn.
-    clusters = for_each_cluster(wanted, lambda name: load_cluster(fleet, name, ordered=False))
+    memo = TenantMemo()
+    clusters = for_each_cluster(wanted, lambda name: load_cluster(fleet, name, memo=memo))
     specs = [each.spec for each in clusters]
     names = targets.with_wanted_stacks(specs, wanted)
-    renderings = {cluster.name: cluster.rendering for cluster in clusters}
+    judged = {cluster.name: cluster for cluster in clusters}
     project = with_sandbox_stacks(find_project(args.stacks), args.stacks, fleet, specs)
     pace = Pace(parallel)
 
     def preview(name: str) -> ClusterPlan:
-        cluster = FleetCluster(renderings[name], args.stacks, project, fleet.clusters, wanted[name])
-        plan = ClusterRollout(cluster, pace).preview(args.refresh)
-        sys.stderr.write(f"{name}: {'failed' if plan.failure else 'previewed'}\n")
+        cluster = FleetCluster(
+            judged[name], args.stacks, project, fleet.clusters, wanted[name], args.full
+        )
+        rollout = ClusterRollout(cluster, pace)
+        plan = rollout.preview(args.refresh)
+        print_previewed(name, bool(plan.failure), rollout.outcomes)
         return plan
 
     print(f"Previewing {', '.join(names)}", file=sys.stderr)

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--prune", action="store_true", help="delete the orphans that hold no data afterwards"
     )
     add_objects_argument(parser)
+    options.add_full(parser)
     options.add_format(parser)
 
 
@@ -63,13 +64,13 @@ def run(args: argparse.Namespace) -> int:
     require_isolation([finding for each in clusters for finding in each.verdict.findings])
     project = with_sandbox_stacks(find_project(args.stacks), args.stacks, fleet, specs)
 
-    renderings, rollouts = {each.name: each.rendering for each in clusters}, {}
+    judged, rollouts = {each.name: each for each in clusters}, {}
     pace = Pace(parallel)
     for number, wave in enumerate(waves, 1):
         display.say(f"Wave {number}: {', '.join(wave)}")
         for name in wave:
             cluster = FleetCluster(
-                renderings[name], args.stacks, project, fleet.clusters, wanted[name]
+                judged[name], args.stacks, project, fleet.clusters, wanted[name], args.full
             )
             rollouts[name] = ClusterRollout(cluster, pace, number)
     if not args.yes:

@@ -7,7 +7,7 @@ import pulumi
 
 from tenantry.components.shared_crds import SharedCrds
 from tenantry.components.support import urns
-from tenantry.components.support.checks import Checks
+from tenantry.components.support.checks import Checked, Checks
 from tenantry.components.support.component import Component
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.engine import is_mocked
@@ -21,6 +21,7 @@ from tenantry.components.support.provider import (
     own_provider,
     require_same_cluster,
 )
+from tenantry.components.support.recorder import Recorder
 from tenantry.components.support.registrar import Registrar
 from tenantry.components.tenant import Tenant
 from tenantry.objects.selection import Selection, check_scope, scoped
@@ -52,6 +53,7 @@ class Cluster(Component):
         urn_prefix: str = "",
         _judged: JudgedCluster | None = None,
         _selection: Selection | None = None,
+        _recorder: Recorder | None = None,
     ) -> None:
         """Checks the cluster's objects, and then creates them.
 
@@ -64,6 +66,7 @@ class Cluster(Component):
         :param urn_prefix: Goes before each resource's name. Give each cluster of a program its own.
         :param _judged: Passed by `deploy_stack`, which has read `args` from files.
         :param _selection: Passed with it: the part of the cluster that `scope` stands for.
+        :param _recorder: Passed with it under `tenantry up`, which may have it leave tenants out.
         """
         super().__init__(urns.CLUSTER, name, opts, urn_prefix)
         args = self._resolved(ClusterSpec, args)
@@ -90,17 +93,29 @@ class Cluster(Component):
                 whole_tenants=True,
             )
             checks.prove()
-            is_named = bool(spec.context or spec.kubeconfig)
             passed = self._passed_provider()
             checked = self._preflight(checks, lambda: self._connection(spec, passed))
             self.cluster_id = checked.preflight.identity.uid if checked.preflight else None
             if platform and not is_mocked():
                 require_platform(platform, self.cluster_id, urn_prefix)
+        self._create(checked, spec, scope is None, _recorder)
 
+    def _create(
+        self, checked: Checked, spec: ClusterSpec, whole_cluster: bool, recorder: Recorder | None
+    ) -> None:
+        """Creates what has passed the checks.
+
+        No check belongs here, since `tenantry up` leaves this out when it has nothing to do.
+        """
+        selection, urn_prefix = checked.selection, checked.urn_prefix
+        only = recorder.tenants_to_declare(checked, self) if recorder else None
         # Made after the checks, so that the state never holds the address of a wrong cluster.
-        self.provider = own_provider(f"{urn_prefix}kubernetes", spec, self) if is_named else passed
+        if spec.context or spec.kubeconfig:
+            self.provider = own_provider(f"{urn_prefix}kubernetes", spec, self)
+        else:
+            self.provider = self._passed_provider()
         child = pulumi.ResourceOptions(parent=self)
-        with Registrar(self, checked, self.provider) as registrar:
+        with Registrar(self, checked, self.provider, only) as registrar:
             self.shared = None
             if selection.shared:
                 self.shared = SharedCrds(urn_prefix + SHARED, spec, child, _registrar=registrar)
@@ -109,13 +124,18 @@ class Cluster(Component):
                     tenant, spec.tenants[tenant], child, urn_prefix=urn_prefix, _registrar=registrar
                 )
                 for tenant in registrar.tenants
+                if only is None or tenant in only
             }
             self._create_objects(registrar, registrar.addon_objects)
             self._include(*filter(None, [self.shared]), *self.tenants.values())
             if self.shared:
-                registrar.guard_shared_half(self.shared, whole_cluster=scope is None)
-        namespaces = {name: list(tenant.namespaces) for name, tenant in self.tenants.items()}
-        self._finish({"clusterId": self.cluster_id, "tenants": namespaces})
+                registrar.guard_shared_half(self.shared, whole_cluster)
+        self._namespaces = {
+            n: sorted(spec.tenants[n].namespace_names(n)) for n in registrar.tenants
+        }
+        self._copies_in = registrar.copies_in
+        record = recorder.outputs(checked, registrar.is_done) if recorder else {}
+        self._finish({"clusterId": self.cluster_id, "tenants": self._namespaces, **record})
 
     def _connection(
         self, spec: ClusterSpec, passed: pulumi.ProviderResource | None

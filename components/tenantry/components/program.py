@@ -14,6 +14,7 @@ from tenantry.components.support.declared import this_run
 from tenantry.components.support.engine import setting, stack_stamp
 from tenantry.components.support.messages import without_traceback
 from tenantry.components.support.platform import CLUSTER_ID, HAS_SHARED, TEAM
+from tenantry.components.support.recorder import Recorder
 from tenantry.components.support.secrets import config_problem
 from tenantry.components.support.tuning import ending_quietly, tune_process
 from tenantry.errors import BadInput, Problem
@@ -39,6 +40,7 @@ def deploy_stack(stacks: str | os.PathLike[str] = "stacks") -> Cluster:
     :param stacks: The fleet's folder, relative to the project.
     """
     tune_process()
+    recorder = Recorder.if_asked()
     with without_traceback():
         fleet, text = Fleet(Path(stacks)), setting("scope")
         configured = None if text is None else parse_scope(text)
@@ -57,7 +59,13 @@ def deploy_stack(stacks: str | os.PathLike[str] = "stacks") -> Cluster:
     )
     platform = setting("platform")
     cluster = Cluster(
-        name, judged.spec, scope=scope, platform=platform, _judged=judged, _selection=selection
+        name,
+        judged.spec,
+        scope=scope,
+        platform=platform,
+        _judged=judged,
+        _selection=selection,
+        _recorder=recorder,
     )
     _export_outputs(name, cluster)
     if team:
@@ -136,14 +144,13 @@ def _export_outputs(name: str, cluster: Cluster) -> None:
     pulumi.export("cluster", name)
     pulumi.export(CLUSTER_ID, cluster.cluster_id)
     pulumi.export(HAS_SHARED, cluster.shared is not None)
-    pulumi.export("tenants", {n: list(tenant.namespaces) for n, tenant in cluster.tenants.items()})
+    pulumi.export("tenants", cluster._namespaces)
     by_output: dict[str, dict[str, str]] = {}
-    for tenant_name, tenant in cluster.tenants.items():
-        for namespace_name, namespace in tenant.namespaces.items():
-            for controller in namespace.controllers.values():
-                for output, value in controller.outputs.items():
+    for tenant, namespaces in cluster._namespaces.items():
+        for namespace in namespaces:
+            for copy in cluster._copies_in(namespace).values():
+                for output, value in copy.operator.outputs(copy.site).items():
                     values = by_output.setdefault(output, {})
-                    again = tenant_name in values
-                    values[f"{tenant_name}/{namespace_name}" if again else tenant_name] = value
+                    values[f"{tenant}/{namespace}" if tenant in values else tenant] = value
     for output, values in by_output.items():
         pulumi.export(output, values)

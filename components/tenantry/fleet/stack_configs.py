@@ -28,6 +28,8 @@ class StackConfig(NamedTuple):
     """What encrypts its secrets, unless that is the backend."""
     team: str | None = None
     """Its `tenantry:stack`."""
+    has_environment: bool = False
+    """Whether it imports an ESC environment, which may set values and environment variables."""
 
 
 class StackConfigs:
@@ -56,6 +58,7 @@ class StackConfigs:
             None if scope is None else parse_scope(str(scope)),
             dig(content, "secretsprovider") or passphrase,
             text(content, "config", "tenantry:stack") or None,
+            bool(dig(content, "environment")),
         )
 
     def unclaimed(self, spec: ClusterSpec, stack: str, scope: Iterable[str]) -> list[str]:

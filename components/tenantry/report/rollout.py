@@ -60,6 +60,8 @@ def print_outcome(outcome: Outcome) -> None:
     """Says on stderr how one stack's deploy ended, with its warnings and error."""
     took = "" if outcome.status == "skipped" else f" after {outcome.seconds:.0f} s"
     lines = [f"{outcome.name}: {_result(outcome)}{took}"]
+    if outcome.extent:
+        lines.append(f"  {visible(str(outcome.extent))}")
     if outcome.recovered:
         lines.append(f"  The state was out of date on {outcome.recovered:,} of the objects.")
     warnings = list(dict.fromkeys(outcome.tally.warnings))
@@ -68,6 +70,15 @@ def print_outcome(outcome: Outcome) -> None:
         lines.append(f"  and {len(warnings) - _SHOWN:,} more, which --format json lists")
     lines += [f"  {visible(note)}" for note in dict.fromkeys(outcome.tally.notes)]
     lines += [f"  {visible(line)}" for line in (outcome.error or "").splitlines()]
+    say("\n".join(lines))
+
+
+def print_previewed(cluster: str, has_failed: bool, outcomes: Sequence[Outcome]) -> None:
+    """Says on stderr that a cluster's preview has ended, and how much of each stack Pulumi ran."""
+    lines = [f"{cluster}: {'failed' if has_failed else 'previewed'}"]
+    for outcome in (each for each in outcomes if each.extent):
+        stack = f"{outcome.stack}: " if outcomes[1:] or outcome.team else ""
+        lines.append(f"  {stack}{visible(str(outcome.extent))}")
     say("\n".join(lines))
 
 
@@ -116,12 +127,19 @@ def as_json(outcomes: Sequence[Outcome]) -> str:
             "name": name,
             "wave": own[0].wave,
             **_sum_json(own),
-            "stacks": [{"name": one.stack, "team": one.team, **_sum_json([one])} for one in own],
+            "stacks": [_stack_json(one) for one in own],
         }
         for name, own in by_cluster.items()
     ]
     ok = all(outcome.status == "deployed" for outcome in outcomes)
     return json_text({"ok": ok, "clusters": clusters})
+
+
+def _stack_json(outcome: Outcome) -> dict[str, Any]:
+    """One stack's outcome, with how much of it Pulumi ran."""
+    extent = outcome.extent
+    run = {"run": extent and extent.kind, "reason": extent and extent.reason}
+    return {"name": outcome.stack, "team": outcome.team, **run, **_sum_json([outcome])}
 
 
 def _sum_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:

@@ -60,6 +60,10 @@ class BackendFiles:
             remedy = f"The state itself is whole. Free some space, and run `rm {_quoted(broken)}`"
             raise self._refusal(f"{broken} is cut short", remedy)
 
+    def is_locked(self) -> bool:
+        """Whether the stack has a lock, whole or not."""
+        return any(self._locks.glob("*.json"))
+
     def damaged_lock(self) -> Path | None:
         """A lock of the stack that Pulumi cannot read, and that therefore stops every deploy."""
         for path in sorted(self._locks.glob("*")):

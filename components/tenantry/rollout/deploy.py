@@ -1,11 +1,13 @@
 """Deploys one stack: looks for gaps in its state, runs Pulumi, and accounts for orphans."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from tenantry.components.support.recorder import NEEDS_FULL_RUN
 from tenantry.components.support.urns import is_spared
 from tenantry.errors import Refusal, TenantryError
 from tenantry.kube.client import ApiError, Client
@@ -17,13 +19,15 @@ from tenantry.plan.model import Action, Address, ClusterPlan, Step
 from tenantry.plan.steps import created
 from tenantry.rollout.connect import connect
 from tenantry.rollout.events import Tally
+from tenantry.rollout.extent import Extent, Forecast
 from tenantry.rollout.prerequisites import Prerequisites
-from tenantry.rollout.recovery import StateGaps, find_gaps, prunable
+from tenantry.rollout.recovery import StateGaps, find_gaps, prunable, read_ours
 from tenantry.rollout.state import State
 from tenantry.rollout.survey import FleetCluster, StackToRun
 from tenantry.text import visible
 
 _SIGNALLED = "stopped by a signal"
+_MORE_TO_DO = "the program found more to do than was foreseen"
 
 
 @dataclass
@@ -45,6 +49,8 @@ class Outcome:
     """The number of objects about which the state was wrong."""
     orphans: list[Key] = field(default_factory=list)
     pruned: list[Key] = field(default_factory=list)
+    extent: Extent | None = None
+    """How much of the stack Pulumi ran in its last deploy or preview, once that is decided."""
 
     @property
     def name(self) -> str:
@@ -72,12 +78,15 @@ class StackRollout:
 
     def preview(self, with_others: bool, refresh: bool) -> ClusterPlan:
         """Previews plain `pulumi up`."""
-        skipped: list[str] | None = [] if refresh else None
-        return self._planned(
-            lambda config: self._stack.preview(
-                self._rendering, refresh=skipped, with_others=with_others, config=config
-            )
-        )
+
+        def preview(config: Path | None) -> ClusterPlan:
+            if refresh:
+                extent = Extent("full", "--refresh was given")
+            else:
+                extent = Forecast(self._cluster, self.target, is_preview=True).extent(with_others)
+            return self._preview(extent, with_others, config, refresh=[] if refresh else None)
+
+        return self._planned(preview)
 
     def plan(self, with_others: bool, prune: bool) -> ClusterPlan:
         """Previews the deploy, with warnings for what it will do beyond Pulumi's own steps."""
@@ -152,12 +161,10 @@ class StackRollout:
     def _plan(self, with_others: bool, prune: bool, config: Path | None) -> ClusterPlan:
         """Compares the state with the cluster, and previews what `run` would do."""
         client = self._connect()
-        gaps = self._find_gaps(client, self._stack.state())
+        _, gaps, extent = self._look(client, with_others, is_preview=True)
         doomed = prunable(client, gaps.unrecorded.values(), self._rendering) if prune else []
         refresh = gaps.unrefreshed if gaps.needs_refresh else None
-        plan = self._stack.preview(
-            self._rendering, holding=True, refresh=refresh, with_others=with_others, config=config
-        )
+        plan = self._preview(extent, with_others, config, refresh=refresh, holding=True)
         if gaps.changed:
             plan.warnings.append(
                 f"the state is out of date on {len(gaps.changed):,} of the objects, as after a "
@@ -168,17 +175,54 @@ class StackRollout:
             plan.warnings.append(f"{key} is an orphan, which --prune deletes")
         return plan
 
+    def _preview(
+        self,
+        extent: Extent,
+        with_others: bool,
+        config: Path | None,
+        *,
+        refresh: Sequence[str] | None,
+        holding: bool = False,
+    ) -> ClusterPlan:
+        """Runs as much of `pulumi preview` as `extent` says. See `PulumiStack.preview`."""
+        self.outcome.extent = extent
+        if extent.kind == "none":
+            warnings = [*dict.fromkeys(extent.warnings), *filter(None, [self._stack.lock_damage()])]
+            return ClusterPlan(self.outcome.cluster, warnings=warnings, notes=[*extent.notes])
+        with extent.asking() as request:
+            plan = self._stack.preview(
+                self._rendering,
+                holding=holding,
+                refresh=refresh,
+                with_others=with_others,
+                config=config,
+                request=request if extent.targets else None,
+                targets=extent.targets,
+            )
+        if extent.targets and NEEDS_FULL_RUN in (plan.failure or ""):
+            full = extent.in_full(_MORE_TO_DO)
+            return self._preview(full, with_others, config, refresh=refresh, holding=holding)
+        return plan
+
     def _deploy(self, with_others: bool, prune: bool, signalled: Callable[[], bool]) -> None:
         """Runs `pulumi up`, refreshing a state with gaps, and lists or prunes the orphans."""
-        client, state = self._connect(), self._stack.state()
+        client = self._connect()
+        state, gaps, extent = self._look(client, with_others, is_preview=False)
         self.outcome.tally.expected = {*self._marks, *state.objects}
-        gaps = self._find_gaps(client, state)
         taken_back = gaps.unrecorded.keys() & self._marks.keys()
         self.outcome.recovered += len({*gaps.changed, *gaps.gone, *taken_back})
         self.outcome.orphans = sorted(gaps.unrecorded.keys() - taken_back)
         given_up = (each for key, each in state.objects.items() if key in self._of_others)
         self.has_let_go = not all(is_spared(each.urn) for each in given_up)
-        self._refresh_and_up(state, gaps, with_others, signalled)
+        if extent.kind == "none" and self._stack.seems_locked():
+            extent = extent.in_full("the stack seems to be locked")
+        self.outcome.extent = extent
+        if extent.kind == "none":
+            self.outcome.tally.warnings += extent.warnings
+            self.outcome.tally.notes += extent.notes
+            self.outcome.tally.counts["unchanged"] = len(self._marks)
+        else:
+            self._refresh_and_up(extent, state, gaps, with_others, signalled)
         self._count_what_stayed(client)
 
         if gaps.unrecorded:
@@ -191,26 +235,58 @@ class StackRollout:
     def _connect(self) -> Client:
         return connect(self._rendering.spec, self._cluster.folder, self._stack)
 
-    def _find_gaps(self, client: Client, state: State) -> StateGaps:
+    def _look(
+        self, client: Client, with_others: bool, *, is_preview: bool
+    ) -> tuple[State, StateGaps, Extent]:
+        """Reads the state and the cluster side by side, and decides how much Pulumi must run."""
+        with ThreadPoolExecutor(1) as pool:
+            ours = pool.submit(read_ours, client)
+            forecast = Forecast(self._cluster, self.target, is_preview=is_preview)
+            state = forecast.state()
+        gaps = self._find_gaps(client, state, ours.result())
+        if gaps.needs_refresh:
+            return state, gaps, forecast.in_full("the state is out of date")
+        return state, gaps, forecast.extent(with_others)
+
+    def _find_gaps(self, client: Client, state: State, ours: Snapshot | None = None) -> StateGaps:
         """Finds the state's gaps. What waits for another stack to take it is no orphan."""
-        gaps = find_gaps(client, state, self._stack.stamp, self._rendering)
+        gaps = find_gaps(client, state, self._stack.stamp, self._rendering, ours)
         gaps.unrecorded = {k: v for k, v in gaps.unrecorded.items() if k not in self._of_others}
         return gaps
 
     def _refresh_and_up(
-        self, state: State, gaps: StateGaps, with_others: bool, signalled: Callable[[], bool]
+        self,
+        extent: Extent,
+        state: State,
+        gaps: StateGaps,
+        with_others: bool,
+        signalled: Callable[[], bool],
     ) -> None:
         """Runs `pulumi up`, after a refresh if the state has gaps."""
         tally, objects = self.outcome.tally, max(len(state.objects), self.outcome.objects)
 
-        def up() -> None:
+        def up(extent: Extent = extent) -> None:
             """Runs `pulumi up` once, or refuses if a signal has come."""
             # A signal that came before Pulumi started has reached only this process.
             if signalled():
                 raise Refusal(_SIGNALLED)
             del tally.counts["unchanged"]
-            checkpoints = self._changes_a_mark(state)
-            self._stack.up(tally, objects=objects, checkpoints=checkpoints, with_others=with_others)
+            self.outcome.extent = extent
+            try:
+                with extent.asking() as request:
+                    self._stack.up(
+                        tally,
+                        objects=objects,
+                        checkpoints=self._changes_a_mark(state),
+                        with_others=with_others,
+                        request=request,
+                        targets=extent.targets,
+                    )
+            except Refusal:
+                if not (extent.targets and tally.needs_full_run):
+                    raise
+                tally.start_again()
+                up(extent.in_full(_MORE_TO_DO))
 
         if gaps.needs_refresh and not signalled():
             try:

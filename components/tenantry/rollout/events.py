@@ -9,6 +9,7 @@ from typing import Any
 
 from tenantry.components.support import urns
 from tenantry.components.support.notes import is_note
+from tenantry.components.support.recorder import NEEDS_FULL_RUN
 from tenantry.objects.kinds import dig
 from tenantry.objects.model import Key, KubeObject, key_of
 from tenantry.plan.holds import HELD
@@ -78,6 +79,15 @@ class Tally:
         """How many objects are done, and of how many. One with several steps counts once."""
         done = self._done.copy()  # Another thread is adding to it.
         return len(done), len(done | self.expected)
+
+    @property
+    def needs_full_run(self) -> bool:
+        """Whether the program found more to do than the run was narrowed to."""
+        return any(NEEDS_FULL_RUN in error for error in self._errors)
+
+    def start_again(self) -> None:
+        """Forgets the errors of a run whose place another takes."""
+        self._errors, self._printed, self._error_by_urn = [], [], {}
 
     @property
     def has_only_holds(self) -> bool:

@@ -26,13 +26,8 @@ class Prerequisites:
     @cached_property
     def is_missing(self) -> bool:
         """Whether it is a team stack that is yet to be created."""
-        if not (self._cluster.wanted.own and self._target.given.team):
-            return False
-        try:
-            self._stack.state()
-        except MissingStack:
-            return True
-        return False
+        is_supplied = self._cluster.wanted.own and self._target.given.team
+        return bool(is_supplied) and not self._stack.exists()
 
     def warnings(self) -> Iterator[str]:
         """Says what `supply` does, and which arriving secrets would change their values."""

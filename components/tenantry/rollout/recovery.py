@@ -40,10 +40,20 @@ class StateGaps:
         return bool(self.changed or self.gone or self.has_pending_operations)
 
 
-def find_gaps(client: Client, state: State, stamp: str, rendering: Rendering) -> StateGaps:
+def read_ours(client: Client) -> Snapshot:
+    """Lists what tenantry manages in a cluster, of every kind that may be listed."""
+    snapshot = Snapshot(client)
+    snapshot.read(client.all_resources(), selector=OURS, optional=True)
+    return snapshot
+
+
+def find_gaps(
+    client: Client, state: State, stamp: str, rendering: Rendering, ours: Snapshot | None = None
+) -> StateGaps:
     """Compares the state of the stack that `stamp` names with what its cluster holds.
 
     It finds no gaps if the client has reached another cluster than the one in the state.
+    `ours` is what `read_ours` gave, if that was asked while the state was read.
     """
     identity = identify(client)
     try:
@@ -53,8 +63,7 @@ def find_gaps(client: Client, state: State, stamp: str, rendering: Rendering) ->
         # The program refuses it, unless it was rebuilt. A refresh would empty the state first.
         return StateGaps()
 
-    snapshot = Snapshot(client)
-    snapshot.read(client.all_resources(), selector=OURS, optional=True)
+    snapshot = ours or read_ours(client)
     lifecycle = Lifecycle(rendering.catalog, rendering.objects, snapshot)
     # The files also have other stacks' tenants, which the state tells from this one's.
     remaining = Remaining((obj for obj in rendering.objects if obj.key in state.objects), snapshot)

@@ -9,12 +9,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from tenantry.errors import BadInput, Refusal
-from tenantry.objects.kinds import dig
 
 STACKS_VARIABLE = "TENANTRY_STACKS"
 
@@ -64,6 +65,11 @@ class PulumiProject:
     def stack_name(self, cluster: str, name: str) -> str:
         """What Pulumi calls one of a cluster's stacks."""
         return pulumi_name(self.stack_names, cluster, name)
+
+    @cached_property
+    def version(self) -> str:
+        """What `pulumi version` prints."""
+        return self.run("version").stdout.strip()
 
     def backend_url(self) -> str:
         """Where the state is kept, or nothing if Pulumi cannot say. It may hold a password."""
@@ -120,12 +126,18 @@ def find_project(stacks: Path) -> PulumiProject:
 
 def project_name(root: Path) -> str | None:
     """The name in a folder's Pulumi.yaml, if it has one."""
+    name = project_settings(root).get("name")
+    return name and str(name)
+
+
+def project_settings(root: Path) -> dict[str, Any]:
+    """What a folder's Pulumi.yaml says, which is nothing if there is none."""
     path = _project_file(root)
     try:
-        name = dig(yaml.safe_load(path.read_bytes()), "name") if path else None
+        settings = yaml.safe_load(path.read_bytes()) if path else None
     except yaml.YAMLError:
         raise Refusal(f"{path} is not valid YAML; `pulumi about` says where") from None
-    return name and str(name)
+    return settings if isinstance(settings, dict) else {}
 
 
 def _project_file(root: Path) -> Path | None:

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tenantry.components.support.recorder import REQUEST_VARIABLE, Request
 from tenantry.errors import Refusal
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.model import Body, Key
@@ -20,18 +21,26 @@ from tenantry.rollout.damage import BackendFiles, DamagedState
 from tenantry.rollout.events import Tally
 from tenantry.rollout.preview import read_preview
 from tenantry.rollout.runner import PulumiProject, project_name
-from tenantry.rollout.state import State, read_state
+from tenantry.rollout.state import State, read_decrypted, read_state
 from tenantry.text import relayed
 
 _SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
 _HOLDING = {HOLD_VARIABLE: "true"}
 _WITH_OTHERS = {WITH_OTHERS_VARIABLE: "true"}
+_SERVICE = ("https://", "http://")
 _LOCKED = ("the stack is currently locked", "Another update is currently in progress")
 _CUT_SHORT = re.compile(r"unexpected end of JSON input|invalid character|\bEOF\b")
 
 
 class MissingStack(Refusal):
     """The backend has no stack of that name."""
+
+
+class Setting(NamedTuple):
+    """One value of a stack's configuration."""
+
+    value: str
+    is_secret: bool
 
 
 class PulumiStack:
@@ -49,12 +58,24 @@ class PulumiStack:
         """The `tenantry/stack` annotation of this stack's objects."""
         return f"{project_name(self._project.root)}/{self.short_name}"
 
+    def exists(self) -> bool:
+        """Whether the backend has the stack. Unlike `state`, it is quick for a large one."""
+        try:
+            self._output("config", "--json")
+        except MissingStack:
+            return False
+        return True
+
     def state(self, *, with_content: bool = False) -> State:
         """Reads the state, with its secrets left encrypted. See `read_state` for `with_content`."""
         state = read_state(self._output("stack", "export"), with_content)
         if not state.root_urn:
             self.require_whole_state()
         return state
+
+    def decrypted_deployment(self) -> Body:
+        """Reads the state as its program would see it, with the values of its secrets."""
+        return read_decrypted(self._output("stack", "export", "--show-secrets"))
 
     def deployed_secrets(self) -> dict[Key, Body]:
         """The Secrets in the state, as they were applied and with their values decrypted."""
@@ -77,12 +98,28 @@ class PulumiStack:
     def secrets(self) -> dict[str, str]:
         """Decrypts the project's own values in the stack's configuration, all in one call."""
         prefix = f"{project_name(self._project.root)}:"
+        own = (each for each in self.config().items() if each[0].startswith(prefix))
+        return {key.removeprefix(prefix): setting.value for key, setting in own}
+
+    def config(self) -> dict[str, Setting]:
+        """Decrypts the stack's whole configuration."""
         listed = json.loads(self._output("config", "--show-secrets", "--json"))
         return {
-            key.removeprefix(prefix): entry["value"]
+            key: Setting(entry["value"], bool(entry.get("secret")))
             for key, entry in listed.items()
-            if key.startswith(prefix) and "value" in entry
+            if "value" in entry
         }
+
+    def seems_locked(self) -> bool:
+        """Whether another run holds the stack. No command shows that of a bucket or a database."""
+        if self._files:
+            return self._files.is_locked()
+        if not self._backend_url.startswith(_SERVICE):
+            return False
+        listed = self._project.run("stack", "ls", "--json")
+        stacks = json.loads(listed.stdout) if listed.returncode == 0 else ()
+        named = [each for each in stacks if each["name"].rpartition("/")[2] == self.short_name]
+        return not named or any(each.get("updateInProgress") for each in named)
 
     def require_whole_state(self) -> None:
         """Raises DamagedState if the state's file in a folder backend is cut short or lost."""
@@ -127,17 +164,19 @@ class PulumiStack:
         refresh: Sequence[str] | None = None,
         with_others: bool = False,
         config: Path | None = None,
+        request: Request | None = None,
+        targets: Sequence[str] = (),
     ) -> ClusterPlan:
         """Runs `pulumi preview`. A failure is part of the plan, and does not raise.
 
         `holding` previews what `tenantry up` does with a fault of the files. With `refresh`, it
         first refreshes all but the resources that have these URNs. `with_others` tells the program
         that the cluster's other stacks are deployed with this one. `config` is a file to use in
-        place of the stack's configuration.
+        place of the stack's configuration. See `up` for `request` and `targets`.
         """
         env = (_HOLDING if holding else {}) | (_WITH_OTHERS if with_others else {})
-        project = replace(self._project, env={**self._project.env, **env})
-        flags = [] if refresh is None else ["--refresh", *_excluding(refresh)]
+        project = replace(self._project, env={**self._project.env, **env, **_asking(request)})
+        flags = _targeting(targets) if refresh is None else ["--refresh", *_excluding(refresh)]
         done = project.run("preview", "--json", *flags, *_config_flag(config), self._flag)
         plan = read_preview(self._cluster, rendering, done.returncode, done.stdout, done.stderr)
         if plan.failure or plan.is_new:
@@ -148,13 +187,24 @@ class PulumiStack:
         plan.warnings += filter(None, [self.lock_damage()])
         return plan
 
-    def up(self, tally: Tally, *, objects: int, checkpoints: bool, with_others: bool) -> None:
+    def up(
+        self,
+        tally: Tally,
+        *,
+        objects: int,
+        checkpoints: bool,
+        with_others: bool,
+        request: Request | None,
+        targets: Sequence[str],
+    ) -> None:
         """Runs `pulumi up`, tuned for this many objects, and reports its events to `tally`.
 
-        With `checkpoints`, state is saved at each step whatever the environment says.
+        With `checkpoints`, state is saved at each step whatever the environment says. `request` is
+        for the program. If that names tenants, `targets` must be the URNs of their resources.
         """
         env = _HOLDING | ({_SKIP_CHECKPOINTS: "false"} if checkpoints else {})
-        self._update(["up"], tally, objects, env | (_WITH_OTHERS if with_others else {}))
+        env |= _asking(request) | (_WITH_OTHERS if with_others else {})
+        self._update(["up", *_targeting(targets)], tally, objects, env)
 
     def refresh(self, *, objects: int, skipped: Sequence[str]) -> None:
         """Reads the cluster into the state, and clears the steps that a killed run had begun.
@@ -172,7 +222,7 @@ class PulumiStack:
             # Most steps only wait for the API server, so this is far above Pulumi's default.
             "PULUMI_PARALLEL": "32",
             # Collecting garbage is a quarter of the engine's work. A small stack has room to spare.
-            "GOGC": "300" if objects < 3000 else "100",
+            "GOGC": "300" if objects < 5000 else "100",
         }
         project = replace(self._project, env={**defaults, **self._project.env, **env})
         flags = ["--yes", "--skip-preview", "--json", "--color=never", self._flag]
@@ -188,10 +238,14 @@ class PulumiStack:
         return done.stdout
 
     @cached_property
+    def _backend_url(self) -> str:
+        return self._project.backend_url()
+
+    @cached_property
     def _files(self) -> BackendFiles | None:
         """The stack's files in a `file://` backend, or None with any other backend."""
         project, _, stack = self.stamp.rpartition("/")
-        return BackendFiles.at(self._project.backend_url(), self._project.root, project, stack)
+        return BackendFiles.at(self._backend_url, self._project.root, project, stack)
 
     @property
     def _how_to_unlock(self) -> str:
@@ -229,6 +283,16 @@ class PulumiStack:
 
 def _config_flag(path: Path | None) -> list[str]:
     return [f"--config-file={path}"] if path else []
+
+
+def _asking(request: Request | None) -> dict[str, str]:
+    """The variable that gives the program a request. It replaces any in the user's environment."""
+    return {REQUEST_VARIABLE: json.dumps(request._asdict()) if request else ""}
+
+
+def _targeting(urns: Sequence[str]) -> list[str]:
+    """The flags that limit a command to these resources, or none."""
+    return [f"--target={urn}" for urn in urns]
 
 
 def _excluding(urns: Sequence[str]) -> list[str]:

@@ -1,9 +1,9 @@
-"""Reads what `pulumi stack export` prints. Secrets stay encrypted throughout."""
+"""Reads what `pulumi stack export` prints."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenantry.components.support import urns
 from tenantry.components.support.platform import TEAM
@@ -11,6 +11,7 @@ from tenantry.kube.identity import STASH
 from tenantry.objects.kinds import dig
 from tenantry.objects.live import Revision, revision_of
 from tenantry.objects.model import STACK, Body, Key, KubeObject, key_of
+from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.spec.secret import Secret
 
 _UNUSED_CONTENT = ("spec", "dependencies", "fieldsV1", "__inputs", "stackTrace")
@@ -54,14 +55,39 @@ def read_state(exported: str, with_content: bool = False) -> State:
             found.pop(name, None)
         return Secret() if "ciphertext" in found else found
 
-    deployment = json.loads(exported, object_hook=slimmed).get("deployment") or {}
+    return state_of(json.loads(exported, object_hook=slimmed).get("deployment") or {})
+
+
+def read_decrypted(exported: str) -> Body:
+    """Parses the deployment of an export with `--show-secrets`, with the secrets' plain values.
+
+    It keeps what the engine gives a program of its state, and what `state_of` needs.
+    """
+
+    def plain(found: Body) -> Any:
+        if PULUMI_SIGNATURE in found and "plaintext" in found:
+            return json.loads(found["plaintext"], object_hook=plain)
+        if "urn" in found and "custom" in found:
+            inputs, outputs = found.get("inputs") or {}, found.get("outputs") or {}
+            found["inputs"] = {
+                k: inputs[k] for k in ("apiVersion", "kind", "metadata") if k in inputs
+            }
+            found["outputs"] = {k: v for k, v in outputs.items() if not k.startswith("__")}
+        return found
+
+    return dict(json.loads(exported, object_hook=plain).get("deployment") or {})
+
+
+def state_of(deployment: Body) -> State:
+    """Picks what tenantry needs from a parsed deployment."""
     state = State(has_pending_operations=bool(deployment.get("pending_operations")))
     for resource in deployment.get("resources") or ():
         outputs = resource.get("outputs")
         if key := _key_if_ours(resource):
-            state.objects[key] = Recorded(
-                KubeObject(resource["inputs"]), revision_of(outputs), resource["urn"]
-            )
+            # So that a Secret counts the same whether or not the export was decrypted.
+            is_secret = "metadata" in (resource.get("additionalSecretOutputs") or ())
+            revision = revision_of(None if is_secret else outputs)
+            state.objects[key] = Recorded(KubeObject(resource["inputs"]), revision, resource["urn"])
         elif resource["type"] == "pulumi:pulumi:Stack":
             state.root_urn, state.cluster = resource["urn"], dig(outputs, "cluster")
             state.team = dig(outputs, TEAM)

@@ -6,11 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from tenantry.errors import BadInput, TenantryError
+from tenantry.fleet.reader import Fleet
 from tenantry.fleet.stack_configs import StackConfigs
 from tenantry.kube.snapshot import OURS, Snapshot
 from tenantry.objects.cluster import Rendering
+from tenantry.objects.crds import PIN
 from tenantry.objects.model import Key, KubeObject, namespace_key
 from tenantry.objects.published import TEAM_STACK
+from tenantry.pipeline import JudgedCluster, load_cluster
 from tenantry.plan.model import Move
 from tenantry.plan.moves import pending_moves
 from tenantry.rollout.connect import connect
@@ -35,12 +38,24 @@ class StackToRun:
 class FleetCluster:
     """A cluster of the fleet in `folder`, and the stacks of it that are wanted."""
 
-    rendering: Rendering
+    judged: JudgedCluster
     folder: Path
     project: PulumiProject
     clusters: Sequence[str]
     """The names of all the fleet's clusters."""
     wanted: Wanted = field(default_factory=Wanted)
+    in_full: bool = False
+    """Whether Pulumi is to run over every object, whatever has changed."""
+
+    @property
+    def rendering(self) -> Rendering:
+        return self.judged.rendering
+
+    def as_the_program_reads(self, has_shared: bool) -> JudgedCluster:
+        """The cluster with its pinned CRDs in place of stand-ins, if the stack deploys those."""
+        if has_shared and any(PIN in obj.annotations for obj in self.rendering.objects):
+            return load_cluster(Fleet(self.folder), self.name, download=True)
+        return self.judged
 
     @property
     def name(self) -> str:

@@ -51,24 +51,31 @@ class Ending:
         self._leftovers, self._guards = leftovers, guards
         self._client, self._program_end = preflight.snapshot.client, program_end()
 
-    def start(self, checked: Checked, schedule: Schedule) -> pulumi.Output[None]:
-        """Has the ending follow the last resource. The result resolves after the wait for pods.
+    def start(
+        self, checked: Checked, schedule: Schedule
+    ) -> tuple[pulumi.Output[None], asyncio.Future[bool]]:
+        """Has the ending follow the last resource.
 
-        A later component may block on that, so it cannot include the wait for the program's end.
+        The first result resolves after the wait for pods. A later component may block on that, so
+        it cannot include the wait for the program's end. The second is the result of `_run`.
         """
         for message in checked.held if pulumi.runtime.is_dry_run() else ():
             pulumi.log.warn(message)
         pods = asyncio.ensure_future(self._await_pods(checked, schedule))
         # Pulumi does not end a program while it has an Output that is not resolved.
-        pulumi.Output.all(self._run(checked, schedule, pods))
-        return pulumi.Output.all(pods).apply(lambda _: None)
+        is_done = asyncio.ensure_future(self._run(checked, schedule, pods))
+        pulumi.Output.all(is_done)
+        return pulumi.Output.all(pods).apply(lambda _: None), is_done
 
     async def _run(
         self, checked: Checked, schedule: Schedule, pods: asyncio.Future[list[str]]
-    ) -> None:
-        """Waits for the resources, then for finalizers and pods, and reports what fell short."""
+    ) -> bool:
+        """Waits for the resources, then for finalizers and pods, and reports what fell short.
+
+        Returns whether it was a real deploy in which nothing did.
+        """
         if not await schedule.all_sent():
-            return
+            return False
         await self._program_end()
         preflight = self._preflight
         declared = this_run().declared_on(preflight.identity.uid)
@@ -81,10 +88,11 @@ class Ending:
         errors += await self._delete_last(held)
         if pulumi.runtime.is_dry_run():
             messages.warn(reasons)
-            return
+            return False
         doomed = [preflight.leaving[k] for k in preflight.doomed - held if is_namespace(k)]
         kinds = self._client.all_resources() if doomed else []
         fail_at_the_end(errors, partial(self._await_namespaces, doomed, kinds))
+        return not (errors or held)
 
     async def _await_pods(self, checked: Checked, schedule: Schedule) -> list[str]:
         """Waits for the edited workloads, and says which are not ready.

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 import pulumi
@@ -36,6 +36,8 @@ class Registrar:
     """Holds the objects that a topmost component has checked, for it and its children to create.
 
     Each component creates its own objects inside a `with` block. All exist once the outermost ends.
+
+    :param only: The tenants whose objects are created, if the run leaves the others as they are.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Registrar:
         root: pulumi.ComponentResource,
         checked: Checked,
         provider: pulumi.ProviderResource | None,
+        only: Collection[str] | None = None,
     ) -> None:
         selection, preflight = checked.selection, checked.preflight
         self.spec = selection.rendering.spec
@@ -52,6 +55,8 @@ class Registrar:
         self.addon_objects = [obj for obj in objects if obj.addon]
         self.shared_objects = [obj for obj in objects if not (obj.tenant or obj.addon)]
         self.tenants = list(dict.fromkeys(obj.tenant for obj in objects if obj.tenant))
+        if only is not None:
+            objects = [obj for obj in objects if not obj.tenant or obj.tenant in only]
         self._objects_in: dict[tuple[str, str | None], list[KubeObject]] = defaultdict(list)
         for obj in objects:
             self._objects_in[obj.home, obj.operator].append(obj)
@@ -68,6 +73,8 @@ class Registrar:
         self._leftovers: Leftovers | None = None
         self.ended: pulumi.Output[None] = pulumi.Output.from_input(None)
         """Resolves once tenantry has waited for the pods that the provider does not wait for."""
+        self.is_done: Awaitable[bool] | None = None
+        """Says after the last resource whether nothing fell short. None with no cluster to ask."""
         if preflight:
             self._begin(
                 Root(root, wait_for(root.urn, root), provider, checked.urn_prefix), preflight
@@ -175,7 +182,7 @@ class Registrar:
         for stored in preflight.spared:
             self._leftovers.spare(stored)
         ending = Ending(root, preflight, self._leftovers, self._guards)
-        self.ended = ending.start(self._checked, self._schedule)
+        self.ended, self.is_done = ending.start(self._checked, self._schedule)
 
     def _body(self, obj: KubeObject) -> Any:
         """An object as it is sent, without what controllers have taken over."""
