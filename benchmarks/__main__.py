@@ -1,4 +1,7 @@
-"""`python -m benchmarks [ROW...]`: prints Markdown tables, and exits 1 if a target is missed."""
+"""`python -m benchmarks [ROW...]`: prints the Markdown that docs/performance.md holds.
+
+It exits 1 if a figure is out of its bounds, and names that figure on stderr.
+"""
 
 import argparse
 import compileall
@@ -13,14 +16,20 @@ from pathlib import Path
 import psutil
 
 import tenantry
-from benchmarks import rows
-from benchmarks.growth import growth
+from benchmarks import commands, deploys, growth
+from benchmarks.bench import Bench, Figure
 from benchmarks.measure import Run, median_seconds
-from benchmarks.rows import Bench, Verdict
 from tenantry.errors import TenantryError
 from tenantry.text import did_you_mean
 
-ROWS = rows.ROWS | {"growth": growth}
+ROWS = {
+    row.__name__: row
+    for row in (
+        *(commands.check, commands.proof, commands.verify, commands.diff, commands.render),
+        growth.growth,
+        *(deploys.deploy, deploys.fleet, deploys.split, deploys.plain, deploys.crds),
+    )
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,16 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(ROWS)}")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each command (default: 3)")
     parser.add_argument(
-        "--slow-repeats", type=int, default=1, help="runs of those that take minutes (default: 1)"
-    )
-    parser.add_argument(
         "--scale", type=float, default=1, help="shrinks every size, for a trial (default: 1)"
     )
     args = parser.parse_args(argv)
     for row in set(args.rows) - ROWS.keys():
         parser.error(f'there is no row "{row}"; {did_you_mean(row, ROWS)}')
-    if min(args.repeats, args.slow_repeats, args.scale) <= 0:
-        parser.error("--repeats, --slow-repeats and --scale must be above 0")
+    if min(args.repeats, args.scale) <= 0:
+        parser.error("--repeats and --scale must be above 0")
 
     # Compile as `pip install` would, since a checkout may have no bytecode and write none.
     compileall.compile_dir(Path(tenantry.__file__).parent, quiet=1)
@@ -47,26 +53,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
         f"Python {platform.python_version()}. Load at the start: {os.getloadavg()[0]:.1f}.\n"
     )
-    verdicts: list[tuple[str, Verdict]] = []
+    figures: list[tuple[str, Figure]] = []
     with tempfile.TemporaryDirectory(prefix="tenantry-bench-") as folder:
-        bench = Bench(Path(folder), args.scale, args.repeats, args.slow_repeats)
+        bench = Bench(Path(folder), args.scale, args.repeats)
         try:
             for row in args.rows or ROWS:
-                verdicts += ((row, verdict) for verdict in ROWS[row](bench))
+                figures += ((row, figure) for figure in ROWS[row](bench))
         finally:
-            _print_tables(verdicts, bench.runs)
-    return 0 if all(verdict.holds for _, verdict in verdicts) else 1
+            _print_tables(figures, bench.runs)
+    missed = [figure for _, figure in figures if not figure.holds]
+    for each in missed:
+        bound = f"above {each.at_most}" if each.value > each.at_most else f"below {each.at_least}"
+        print(f"{each.what}: {_format_figure(each.value)} is {bound}", file=sys.stderr)
+    return 1 if missed else 0
 
 
-def _print_tables(verdicts: Iterable[tuple[str, Verdict]], series: dict[str, list[Run]]) -> None:
-    """Prints one Markdown table of the targets, and one of the measured commands."""
-    print("| Row | Measure | Figure | Target | Result |\n|---|---|--:|--:|---|")
-    for row, verdict in verdicts:
-        target = f"{'≥' if verdict.at_least else '≤'} {verdict.limit:,}"
-        result = "holds" if verdict.holds else "missed"
-        print(
-            f"| {row} | {verdict.what} | {_format_figure(verdict.figure)} | {target} | {result} |"
-        )
+def _print_tables(figures: Iterable[tuple[str, Figure]], series: dict[str, list[Run]]) -> None:
+    """Prints one Markdown table of the figures, and one of the measured commands."""
+    print("| Row | Measure | Figure |\n|---|---|--:|")
+    for row, figure in figures:
+        print(f"| `{row}` | {figure.what} | {_format_figure(figure.value)} |")
 
     print("\n| Command | Runs | Median s | Range s | CPU s | Cluster CPU s | Peak MiB | Stolen |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")

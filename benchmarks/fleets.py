@@ -13,6 +13,7 @@ from tenantry.operators.catalog import BUILT_IN
 from tenantry.pipeline import load_cluster
 
 CLUSTER = "c000"
+CHANGED = "team-0000"
 OBJECTS_PER_TENANT = 10
 
 
@@ -22,8 +23,13 @@ def _write(path: Path, content: Any) -> None:
     path.write_text(yaml.dump(content, Dumper=yaml.CSafeDumper), encoding="utf-8")
 
 
-def write_fleet(stacks: Path, tenants: int, clusters: int = 1, cpu: int = 16) -> None:
-    """Writes a fleet of like tenants, each with `OBJECTS_PER_TENANT` objects in one namespace."""
+def write_fleet(
+    stacks: Path, tenants: int, clusters: int = 1, cpu: int = 16, teams: int = 0
+) -> None:
+    """Writes a fleet of like tenants, each with `OBJECTS_PER_TENANT` objects in one namespace.
+
+    With `teams`, the tenants are dealt out among that many team stacks.
+    """
     _write(stacks / "base.yaml", {"apiServer": {"cidrs": ["127.0.0.1/32"]}})
     _write(
         stacks / "profiles/production.yaml", {"tenantDefaults": {"quota": {"requests.cpu": cpu}}}
@@ -37,11 +43,19 @@ def write_fleet(stacks: Path, tenants: int, clusters: int = 1, cpu: int = 16) ->
             "ingress": {"gateway": {"namespace": "gateway", "allPorts": True}},
             "egress": {"database": {"cidrs": ["198.51.100.0/24"], "ports": [5432]}},
         }
-        _write(stacks / f"tenants/{name}.yaml", members | {"network": network})
+        team = {"stack": f"part-{number % teams}"} if teams else {}
+        _write(stacks / f"tenants/{name}.yaml", {**members, "network": network, **team})
 
 
-def write_sized_fleet(stacks: Path, objects: int, operators: bool = False) -> list[Body]:
-    """Writes a fleet of about `objects` objects, not counting CRDs, and returns them all."""
+def change_a_quota(stacks: Path, pods: int) -> None:
+    """Gives the tenant `CHANGED` another quota, on the cluster `CLUSTER` alone."""
+    _write(stacks / f"clusters/{CLUSTER}.yaml", {"tenants": {CHANGED: {"quota": {"pods": pods}}}})
+
+
+def write_sized_fleet(
+    stacks: Path, objects: int, operators: bool = False, clusters: int = 1, teams: int = 0
+) -> list[Body]:
+    """Writes a fleet of about `objects` objects a cluster, and CRDs. Returns one cluster's."""
     write_fleet(stacks, tenants=1)
     if operators:
         upstream = {name: {"crds": "upstream"} for name in BUILT_IN}
@@ -51,7 +65,7 @@ def write_sized_fleet(stacks: Path, objects: int, operators: bool = False) -> li
             tenant = {"podSecurity": "baseline", "operators": {name: settings.get(name, {})}}
             _write(stacks / f"tenants/with-{name.lower()}.yaml", tenant)
     present = sum(body["kind"] != "CustomResourceDefinition" for body in rendered(stacks))
-    write_fleet(stacks, 1 + round((objects - present) / OBJECTS_PER_TENANT))
+    write_fleet(stacks, 1 + round((objects - present) / OBJECTS_PER_TENANT), clusters, teams=teams)
     return rendered(stacks)
 
 

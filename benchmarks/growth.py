@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.bench import Bench, Figure
+from benchmarks.commands import TENANTRY
 from benchmarks.measure import measure
-from benchmarks.rows import TENANTRY, Bench, Verdict
 
 Files = dict[str, Any]
 """Data by the path of its file from the project's folder, without the suffix."""
@@ -59,7 +60,7 @@ INPUTS = (
 )
 
 
-def growth(bench: Bench) -> Sequence[Verdict]:
+def growth(bench: Bench) -> Sequence[Figure]:
     """Compares the CPU time of each command at two sizes, of which one is ten times the other."""
 
     def cpu_seconds(each: Growth, count: int) -> float:
@@ -71,12 +72,12 @@ def growth(bench: Bench) -> Sequence[Verdict]:
         )
         return statistics.median(run.cpu_seconds for run in runs)
 
-    verdicts = []
+    figures = []
     for each in INPUTS:
         small, large = (cpu_seconds(each, bench.scaled(each.small) * times) for times in (1, 10))
         what = f"ten times the {each.what} / tenantry {each.words[0]}"
-        verdicts.append(Verdict(what, large / small, 15))
-    return verdicts
+        figures.append(Figure(what, large / small, at_most=15))
+    return figures
 
 
 def _write(folder: Path, files: Files) -> None:

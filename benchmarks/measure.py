@@ -26,8 +26,8 @@ class Run:
     server_cpu_seconds: float
     peak_mib: float
     """The most memory that all of its processes held at one time."""
-    python_peak_mib: float
-    """The most memory that any one Python process held."""
+    child_peak_mib: float
+    """The most that any one command which it started held, with that command's children."""
     stolen: float
     """The share of the machine's CPU time that a hypervisor gave to others meanwhile."""
     stopped: bool = False
@@ -66,7 +66,7 @@ def measure(
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read().decode()[-4000:]}")
     cpu = usage.ru_utime + usage.ru_stime
-    peaks = (memory.total / _MIB, memory.python / _MIB)
+    peaks = (memory.total / _MIB, memory.largest_child / _MIB)
     stolen = (_stolen_seconds() - steal) / seconds / (os.cpu_count() or 1)
     return Run(seconds, cpu, _cpu_seconds(servers) - server_cpu, *peaks, stolen, stopped)
 
@@ -91,7 +91,7 @@ class _MemoryWatch(threading.Thread):
     def __init__(self, pid: int) -> None:
         super().__init__()
         self.finished = threading.Event()
-        self.total = self.python = 0
+        self.total = self.largest_child = 0
         self._root = psutil.Process(pid)
 
     def run(self) -> None:
@@ -99,8 +99,9 @@ class _MemoryWatch(threading.Thread):
         while not self.finished.wait(pause):
             pause = min(pause * 1.2, _SAMPLE_SECONDS)
             with contextlib.suppress(psutil.Error):
-                family = [self._root, *self._root.children(recursive=True)]
-                sizes = [(each.memory_info().rss, Path(each.exe()).name) for each in family]
-                self.total = max(self.total, sum(size for size, _ in sizes))
-                pythons = [size for size, name in sizes if name.startswith("python")]
-                self.python = max([self.python, *pythons])
+                sizes = [
+                    sum(each.memory_info().rss for each in (child, *child.children(recursive=True)))
+                    for child in self._root.children()
+                ]
+                self.total = max(self.total, self._root.memory_info().rss + sum(sizes))
+                self.largest_child = max([self.largest_child, *sizes])
