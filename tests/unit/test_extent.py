@@ -48,6 +48,8 @@ def doubt(root, files, env=None):
 )
 def test_a_program_that_only_deploys_the_files_can_be_foreseen(tmp_path, program):
     assert doubt(tmp_path, {"__main__.py": program}) is None
+    bare = {"Pulumi.yaml": "runtime: python", "Pulumi.dev.yaml": ""}
+    assert doubt(tmp_path, {"__main__.py": program, **bare}) is None
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,7 @@ def test_any_other_program_runs_in_full(tmp_path, program):
         ({"Pulumi.yaml": PROJECT + "options: {refresh: always}"}, {}, "`options`"),
         ({"Pulumi.yaml": PROJECT.replace(": pip", ": uv")}, {}, "another Python"),
         ({"Pulumi.yaml": PROJECT.replace("toolchain", "virtualenv")}, {}, "another Python"),
+        ({"Pulumi.yaml": "runtime: python", "uv.lock": ""}, {}, "another Python"),
         ({"tenantry/__init__.py": ""}, {}, "own tenantry/__init__.py"),
         ({}, {"PULUMI_OPTION_REFRESH": "true"}, "$PULUMI_OPTION_REFRESH"),
         ({}, {"PULUMI_CONFIG_P_TOKEN": "x"}, "$PULUMI_CONFIG_P_TOKEN"),

@@ -17,6 +17,8 @@ _PROJECT_KEYS = frozenset(
     | {"runtime", "requiredPulumiVersion", "stackConfigDir", "backend", "config"}
 )
 _STEERING_VARIABLES = ("PULUMI_OPTION_", "PULUMI_CONFIG", "PULUMI_PYTHON_CMD", "PULUMI_DEBUG_PROV")
+_LOCK_FILES = ("uv.lock", "poetry.lock")
+"""Pulumi uses the environment of such a file, unless Pulumi.yaml names a toolchain."""
 _PROVIDER_VARIABLES = "PULUMI_K8S_"
 _OF_OTHER_STACKS = ("tenantry:scope", "tenantry:platform")
 
@@ -91,7 +93,9 @@ def _only_deploys(program: Path, stacks: Path) -> bool:
 
 def _is_this_python(root: Path, options: Mapping[str, str]) -> bool:
     """Whether Pulumi runs the program with the packages that this process has."""
-    if options.get("toolchain") == "pip" and not options.get("virtualenv"):
+    locks = (folder / name for folder in (root, *root.parents) for name in _LOCK_FILES)
+    toolchain = options.get("toolchain") or ("other" if any(map(Path.exists, locks)) else "pip")
+    if toolchain == "pip" and not options.get("virtualenv"):
         return True  # It takes the first Python on PATH, and the runner has put this one there.
     return (root / (options.get("virtualenv") or ".venv")).resolve() == Path(sys.prefix).resolve()
 
