@@ -198,6 +198,8 @@ def test_an_older_route_keeps_its_hosts_and_gains_none(api):
     assert api.send("PATCH", api.path(older), {"spec": {"rules": [{}]}}, "pam") == ""
     assert "b.example" in api.send("PATCH", api.path(older), route("older", "b.example"), "pam")
     assert "(any host)" in api.send("PATCH", api.path(older), route("older"), "pam")
+    moved = {"spec": {"parentRefs": [{"name": "public", "namespace": "gateways"}]}}
+    assert "a.example" in api.send("PATCH", api.path(older), moved, "pam")
 
 
 # cert-manager

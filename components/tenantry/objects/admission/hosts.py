@@ -70,6 +70,12 @@ RULES = [
     )
 ]
 
+KEEPS_ITS_PARENTS = " && ".join(
+    f"variables.new.?spec.?{field} == variables.old.?spec.?{field}"
+    for field in ("parentRefs", "parentRef", "useDefaultGateways")
+)
+"""Whether an update leaves an object on its Gateways. On another, its hosts are new claims."""
+
 _ENTRIES = policy.listed(allowances.HOSTNAMES)
 # `domains` has the wildcards without their `*.`, and `depths` each number of labels that one has.
 # CEL has no way to count, or to drop repeats. A name has at most 127 labels.

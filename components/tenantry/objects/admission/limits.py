@@ -82,7 +82,13 @@ def limits_policy() -> list[KubeObject]:
         "variables.externalIPs.exists(entry, cidr(entry).containsIP(string(value)))",
     )
     variables |= hosts.VARIABLES
-    add_limit("hostnames", BAD_HOSTNAME, hosts.USED, hosts.MATCHES_A_WILDCARD)
+    add_limit(
+        "hostnames",
+        BAD_HOSTNAME,
+        hosts.USED,
+        hosts.MATCHES_A_WILDCARD,
+        keeps=hosts.KEEPS_ITS_PARENTS,
+    )
     validations.append(foreign_peers_warning())
     rules = [
         policy.resource_rule("", "persistentvolumeclaims services", scope="Namespaced"),
