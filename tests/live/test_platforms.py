@@ -111,6 +111,14 @@ def test_lost_dns_is_found_and_the_offered_lines_mend_it(
         assert not [*mended.lost_dns(), *mended.doubts(is_sandbox=True)]
 
 
+def test_gkes_own_plugin_is_told_from_cilium_on_gke(api, control_plane):
+    node, agent = on.node({"cloud.google.com/gke-nodepool": "a"}), on.node_local_dns()
+    agent["metadata"]["name"] = "anetd"
+    for objects, plugin in (([agent], "dataplane-v2"), ([on.CILIUM], "cilium"), ([], None)):
+        with having(api, [node, *objects]):
+            assert read_hosting(client_of(control_plane)).plugin == plugin
+
+
 def test_a_deployer_who_may_read_nothing_is_not_refused(api, control_plane, tmp_path):
     config = yaml.safe_load(control_plane.kubeconfig.read_text())
     config["users"][0]["user"]["as"] = "nobody"

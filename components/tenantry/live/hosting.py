@@ -27,6 +27,7 @@ from tenantry.spec.hosting import Hosting, HostingSpec
 from tenantry.spec.ranges import span_of, subtract
 
 _SYSTEM = "kube-system"
+_DAEMON_SETS = f"/apis/apps/v1/namespaces/{_SYSTEM}/daemonsets"
 _DNS_NAMES = ("kube-dns", "coredns")
 _CLUSTER_SERVICE = "kubernetes.io/cluster-service"
 _DNS_OFFSET = 10
@@ -64,8 +65,6 @@ def read_hosting(client: Client) -> LiveHosting:
     name = next((key for key, row in DISTRIBUTIONS.items() if reader.shows(row.signs)), None)
     row = DISTRIBUTIONS[name] if name else Distribution()
     plugin = next((key for key, each in NETWORK_PLUGINS.items() if reader.shows(each.signs)), None)
-    if plugin == "cilium" and reader.shows(DISTRIBUTIONS["gke"].signs):
-        plugin = "dataplane-v2"
     servers: dict[str, DnsServer] = {}
     for server in reader.dns_servers(row):
         servers.setdefault(server.cidr if isinstance(server, DnsAddress) else str(server), server)
@@ -129,6 +128,9 @@ class _HostingReader:
                 with suppress(ApiError):
                     return self._client.find_resource(group, kind, optional=True) is not None
                 return False
+            case "daemonset":
+                names = (text(each, "metadata", "name") for each in self._items(_DAEMON_SETS))
+                return sign.value in names
         key, is_valued, _ = sign.value.partition("=")
         # Every node has a distribution's own label, so the first will do for those.
         nodes = self._items("/api/v1/nodes", sign.value if is_valued else "", 1)
@@ -224,7 +226,7 @@ class _HostingReader:
 
     def _node_caches(self) -> Iterator[DnsAddress]:
         """Yields the addresses at which NodeLocal DNSCache answers on each node's own network."""
-        for each in self._items(f"/apis/apps/v1/namespaces/{_SYSTEM}/daemonsets"):
+        for each in self._items(_DAEMON_SETS):
             pod = dig(each, "spec", "template", "spec")
             for container in maps(pod, "containers"):
                 words = [*texts(container, "command"), *texts(container, "args")]

@@ -18,8 +18,9 @@ USER_RANGE = "openshift.io/sa.scc.uid-range"
 class Sign(NamedTuple):
     """Something by which a live cluster shows what it runs."""
 
-    where: Literal["version", "group", "kind", "node"]
-    """Part of the server's version, an API group, a `Kind.group`, or a selector for Nodes."""
+    where: Literal["version", "group", "kind", "node", "daemonset"]
+    """Part of the server's version, an API group, a `Kind.group`, a selector for Nodes, or the name
+    of a DaemonSet in kube-system."""
     value: str
 
 
@@ -209,17 +210,21 @@ DISTRIBUTIONS: Mapping[DistributionName, Distribution] = {
     ),
 }
 
-# GKE's is built on Cilium and serves its group, but takes no CiliumNetworkPolicy.
+# A cluster runs the first of these whose sign it shows. GKE's is built on Cilium and has some of
+# its CRDs, but takes no CiliumNetworkPolicy. GKE can also run Cilium itself.
 NETWORK_PLUGINS: Mapping[PluginName, NetworkPlugin] = {
+    "dataplane-v2": NetworkPlugin(
+        "GKE Dataplane V2",
+        signs=(Sign("daemonset", "anetd"),),
+        ranges_match_pods=False,
+        sees_only_endpoints=True,
+    ),
     "cilium": NetworkPlugin(
         "Cilium",
         signs=(Sign("kind", "CiliumNetworkPolicy.cilium.io"),),
         ranges_match_pods=False,
         needs_entities=True,
         sees_only_endpoints=True,
-    ),
-    "dataplane-v2": NetworkPlugin(
-        "GKE Dataplane V2", ranges_match_pods=False, sees_only_endpoints=True
     ),
     "calico": NetworkPlugin(
         "Calico", signs=(Sign("group", "crd.projectcalico.org"),), sees_only_endpoints=True
