@@ -99,6 +99,12 @@ def test_a_label_that_no_namespace_has_is_a_slip(tmp_path):
         Imported(tmp_path, [namespace("a", {"team": "a"})], group_by="taem")
 
 
+@pytest.mark.parametrize("name, remedy", [("monitorng", '"monitoring"'), ("a,b", "repeat the")])
+def test_skipping_a_namespace_that_is_not_there_is_a_slip(tmp_path, name, remedy):
+    with pytest.raises(BadInput, match=remedy):
+        Imported(tmp_path, [*map(namespace, ("a", "b", "monitoring"))], skip=["ci-*", name])
+
+
 TEXTS = [
     *(
         "0340",
@@ -158,12 +164,36 @@ def test_controllers_records_and_credentials_stay_out(tmp_path):
     assert "SubnamespaceAnchor" in done.told("review")
 
 
+def test_no_kind_of_credential_reaches_a_file(tmp_path):
+    secret = {
+        "alerts": "https://hooks.slack.com/services/T0/B0/hunter2",
+        "chat": "https://discord.com/api/webhooks/1/hunter2",
+        "pagerduty.com/integration-key": "hunter2",
+        "errors": "https://hunter2@o1.ingest.sentry.io/1",
+        "config": '{"user": "a", "password": "hunter2"}',
+        "settings": "user: a\napiKey: hunter2",
+        "example.com/token-prod": "hunter2",
+        "credentials": "hunter2",
+        "pem": "-----BEGIN PRIVATE KEY-----\nhunter2",
+    }
+    plain = {
+        "contact": "ann@example.com",
+        "runbook": "https://wiki.example.com/shop",
+        "external-secrets.io/tier": "gold",
+        "scheduler.alpha.kubernetes.io/defaultTolerations": '[{"key": "team"}]',
+    }
+    done = Imported(tmp_path, [namespace("a", annotations=secret | plain)])
+    assert done.settings("a").annotations == plain
+    assert done.told("unexpressed").count("may hold a credential") == len(secret)
+
+
 @pytest.mark.parametrize(
     "labels, wanted, told",
     [
         ({}, "restricted", "has no Pod Security level"),
         (level("baseline", "warn"), "baseline", ""),
         (level("baseline") | level("restricted", "warn"), "baseline", "is stricter than"),
+        (level("baseline") | level("v1.25", "enforce-version"), "baseline", "enforce-version"),
         (level("privileged"), "privileged", "accepts the risk privilegedPods"),
     ],
 )

@@ -44,6 +44,25 @@ def test_an_existing_tenant_never_changes(tmp_path, base):
     assert done.settings("a").labels == {"env": "prod", **done.settings("old").labels}
 
 
+@pytest.mark.parametrize(
+    "skip, base", [(["bank"], ""), ([], "required: [labels.env]")], ids=["skipped", "refused"]
+)
+def test_a_namespace_that_is_imported_later_gains_nothing_from_the_first(tmp_path, skip, base):
+    objects = [*ALIKE, namespace("bank")]
+    assert list(Imported(tmp_path, objects, {"base.yaml": base}, skip=skip).tenants) == ["a", "b"]
+    done = Imported(tmp_path, objects, {"base.yaml": ""})
+    assert done.settings("a").viewers.groups == ["sre"]
+    assert not done.settings("bank").viewers
+    assert not done.settings("bank").labels
+
+
+def test_the_team_of_a_few_new_namespaces_does_not_become_staff(tmp_path):
+    files = {f"tenants/{name}.yaml": "" for name in ("one", "two")}
+    done = Imported(tmp_path, [*ALIKE, namespace("one"), namespace("two")], files)
+    assert done.cluster.spec.staff.groups == []
+    assert done.settings("a").viewers.groups == done.settings("b").viewers.groups == ["sre"]
+
+
 def test_a_member_of_an_existing_tenant_is_a_guest_and_not_staff(tmp_path):
     objects = [*ALIKE, binding("a/boss", "admin", "sre")]
     done = Imported(tmp_path, objects, {"tenants/old.yaml": "viewers: {groups: [sre]}"})

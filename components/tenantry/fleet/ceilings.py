@@ -59,6 +59,11 @@ class ClusterCeilings:
                 message = f'there is no tier "{name}"; {remedy}'
                 problems.append(Problem(message, ("ceilings", "tiers", index), entry.place))
 
+    @property
+    def forbid_audit(self) -> bool:
+        """Whether they keep `enforcement: audit` out of tenants' own files, as any ceiling does."""
+        return bool(self.for_any_tenant and self.for_any_tenant.bounds_anything)
+
     def _validated(self, name: str) -> tuple[Ceilings | None, Node]:
         """Returns the ceilings as they are for one tenant, as a spec and with their lines."""
         variables = self._layers.variables.of_tenant(name).quiet()
@@ -121,8 +126,7 @@ class ClusterCeilings:
 
         Under a ceiling, `excesses` has refused that already.
         """
-        has_ceiling = self.for_any_tenant and self.for_any_tenant.bounds_anything
-        if has_ceiling or not audits_asked_for(name, spec, TenantFile()):
+        if self.forbid_audit or not audits_asked_for(name, spec, TenantFile()):
             return
         given = self._layers.granted(name, ("enforcement", "namespaces"))
         granted = self._validator.validate(TenantFile, given, ()).spec

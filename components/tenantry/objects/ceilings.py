@@ -76,6 +76,7 @@ def is_lifted_by_audit(path: SpecPath) -> bool:
     return bool(below) and below[0] in ("podSecurity", "quota", "limitRange", "limits", "network")
 
 
+@built_once
 def above_the_defaults(ceilings: Ceilings) -> list[SpecPath]:
     """Returns the bounded paths at which saying nothing would get a tenant past the ceiling.
 

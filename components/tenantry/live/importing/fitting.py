@@ -6,7 +6,7 @@ that none of this helps is left out whole. Each round mends all tenants at once.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tenantry.checks.isolation.authorizer import Subject
 from tenantry.checks.isolation.findings import Finding
@@ -39,10 +39,18 @@ _SERVICES = (
 
 
 class Fitting:
-    """Fits the imported tenants into a fleet, of which `before` is the cluster without them."""
+    """Fits the imported tenants into a fleet, of which `before` is the cluster without them.
+
+    `in_use` has the namespaces of all teams in the cluster, whether they are imported now or not.
+    """
 
     def __init__(
-        self, fleet: Fleet, before: ClusterSpec, tenants: Sequence[ImportedTenant], notes: Notes
+        self,
+        fleet: Fleet,
+        before: ClusterSpec,
+        tenants: Sequence[ImportedTenant],
+        in_use: Collection[str],
+        notes: Notes,
     ) -> None:
         self._fleet, self._cluster, self._notes = fleet, before.name, notes
         self.tenants = {tenant.name: tenant for tenant in tenants}
@@ -58,7 +66,9 @@ class Fitting:
             if key == "serviceAccounts" and _home_of(name) in owned
         }
         layers = fleet.merged(self._cluster)
-        self.layout = Layout(fleet, layers, bool(before.tenants), accounts | self._others_members)
+        guests = accounts | self._others_members
+        self.layout = Layout(fleet, layers, bool(before.tenants), guests, in_use)
+        self._ceilings_forbid_audit = ClusterCeilings(layers, fleet.validator, []).forbid_audit
 
     def fit(self) -> Draft:
         """Returns files that pass `check`, and raises Refusal if there are none."""
@@ -70,6 +80,8 @@ class Fitting:
             pass
         for tenant in self.tenants.values():
             tenant.whole[_ENFORCEMENT] = AUDIT
+            if self._ceilings_forbid_audit:
+                _grant(tenant, "", _ENFORCEMENT)  # A round would find the same, at more cost.
         while self.tenants and self._mend_isolation(is_final=True):
             pass
         draft = self._draft(with_common=True)
@@ -93,20 +105,20 @@ class Fitting:
         except BadInput as error:
             self._mend_errors(error.problems)
             return True
-        if self._make_room(fleet, cluster):
+        if self._make_room(fleet, cluster, bool(problems)):
             return True
         if problems:
             self._mend_errors(problems)
         return bool(problems)
 
-    def _make_room(self, fleet: Fleet, cluster: ResolvedCluster) -> bool:
+    def _make_room(self, fleet: Fleet, cluster: ResolvedCluster, is_faulty: bool) -> bool:
         """Moves what is past a ceiling, or else raises budgets. Says whether it changed any."""
         ceilings = ClusterCeilings(fleet.merged(self._cluster), fleet.validator, [])
         changed = False
         for name, tenant in self.tenants.items():
             spec, node = cluster.spec.tenants.get(name), cluster.tree.at(("tenants", name))
             if isinstance(spec, TenantFile) and node:
-                excesses = ceilings.excesses(name, node, spec)
+                excesses = ceilings.excesses(name, node, spec) if is_faulty else ()
                 moved = [_grant(tenant, *_in_tenant(each.path)[1:]) for each in excesses]
                 changed |= any(moved) or self._raise_budgets(tenant, spec)
         return changed
@@ -136,7 +148,7 @@ class Fitting:
         for name, own in by_tenant.items():
             is_about_audit = any(_in_tenant(each.path)[2] == _ENFORCEMENT for each in own)
             if is_about_audit and _grant(self.tenants[name], "", _ENFORCEMENT):
-                continue  # Under a ceiling or a lock, only the platform may ask for an audit.
+                continue  # Under a lock too, only the platform may ask for an audit.
             dropped = [self._drop(each.path, each.message) for each in own]
             if not any(dropped):
                 self._leave_out(name, [f"{format_path(p.path[2:])}: {p.message}" for p in own])

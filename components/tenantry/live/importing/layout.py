@@ -44,17 +44,23 @@ class Layout:
 
     :param has_tenants: Whether the cluster has tenants already, which new defaults would change.
     :param guests: The last two steps of the paths of those members that must not become staff.
+    :param in_use: The namespaces of all teams in the cluster, whether they are imported now or not.
     """
 
     def __init__(
-        self, fleet: Fleet, layers: Layers, has_tenants: bool, guests: Collection[SpecPath]
+        self,
+        fleet: Fleet,
+        layers: Layers,
+        has_tenants: bool,
+        guests: Collection[SpecPath],
+        in_use: Collection[str],
     ) -> None:
         self._root, self._cluster, self._guests = fleet.folder.root, layers.cluster, guests
         existing = fleet.folder.cluster_files.get(self._cluster)
         name = Path(existing.place.file).name if existing else f"{self._cluster}.yaml"
         self.cluster_file = self._root / "clusters" / name
         self._content = read_bytes(self.cluster_file) if existing else None
-        self._has_tenants = has_tenants
+        self._has_tenants, self._in_use = has_tenants, in_use
         self._hosting: dict[str, Any] = {}
         # A tier that every tenant extends would win over the new defaults.
         self._may_use_defaults = not (has_tenants or layers.defaults.items_of("extends"))
@@ -83,8 +89,14 @@ class Layout:
 
     def draft(self, tenants: Sequence[ImportedTenant], with_common: bool) -> Draft:
         """Returns the files. Only `with_common` is what the tenants share written once."""
+        imported = sum(len(tenant.namespaces) for tenant in tenants)
+        left_out = len(self._in_use) - imported
         common = self._common(tenants) if with_common and tenants[1:] else {}
-        if common and self._may_use_defaults:
+        if imported <= left_out:
+            # Whoever is in all of a few namespaces is more likely their team than staff.
+            common = {path: value for path, value in common.items() if not is_member(path)}
+        # A namespace that is imported later would inherit the defaults, with their members.
+        if common and self._may_use_defaults and not left_out:
             try:
                 return self._draft(tenants, common, None)
             except CannotInsert:

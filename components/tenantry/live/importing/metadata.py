@@ -28,7 +28,17 @@ _DEPLOY_TOOLS = (
     "kustomize.toolkit.fluxcd.io/name",
     "configmanagement.gke.io/managed",
 )
-_CREDENTIAL = re.compile(r"(?:password|token|secret|api-?key|webhook(?:-?url)?)\Z", re.IGNORECASE)
+# An annotation that is left out stays in the cluster, so these err on the side of leaving it out.
+_SECRET_WORDS = r"pass(?:word|wd|phrase)|token|secret|credential|webhook|[-_]key"
+_SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|dsn|key\Z", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    rf"""(?:{_SECRET_WORDS}|apikey)s?["']?\s?[:=]  # An entry of JSON, YAML or a query
+    | PRIVATE[ ]KEY
+    | ://[^/\s@]{{1,200}}@  # A login, which may be a key alone
+    | ://\S{{0,100}}(?:hook|/integrations?/)  # A chat's or a pager's URL is all that a sender needs
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def metadata_settings(namespace: LiveObject, notes: Notes) -> Settings:
@@ -55,8 +65,10 @@ def metadata_settings(namespace: LiveObject, notes: Notes) -> Settings:
 
 
 def _may_be_secret(key: str, value: str) -> bool:
-    has_login = without_passwords(value) != value
-    return has_login or is_password(key, value) or _CREDENTIAL.search(key) is not None
+    """Whether an annotation's name, less its prefix, or its value suggests a credential."""
+    is_known = without_passwords(value) != value or is_password(key, value)
+    name = key.rpartition("/")[2]
+    return bool(is_known or _SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
 
 def _pod_security(namespace: LiveObject, notes: Notes) -> Settings:
@@ -72,4 +84,7 @@ def _pod_security(namespace: LiveObject, notes: Notes) -> Settings:
     if warned and POD_SECURITY_LEVELS.index(warned[0]) < POD_SECURITY_LEVELS.index(level):
         message = "is stricter than podSecurity, which a deploy sets for warn and audit too"
         notes.unexpressed.append(Note(f"{subject}, its level for warnings", message))
+    if labels.get(f"{ENFORCE}-version", "latest") != "latest":
+        message = "has no key in tenantry, and keeps the checks of later releases from applying"
+        notes.unexpressed.append(Note(f"{subject}, label {ENFORCE}-version", message))
     return {("podSecurity",): level}

@@ -13,7 +13,7 @@ from tenantry.live.importing.convert import INHERITED_OBJECTS, convert
 from tenantry.live.importing.fitting import Fitting, owners_in
 from tenantry.live.importing.layout import Draft
 from tenantry.live.importing.model import ImportedTenant, Note, Notes, flattened, is_member
-from tenantry.live.importing.selection import claimed_by_files, select
+from tenantry.live.importing.selection import claimed_by_files, select, teams_namespaces
 from tenantry.objects.kinds import dig
 from tenantry.objects.namespace import DEFAULT_QUOTA
 from tenantry.pipeline import JudgedCluster
@@ -62,8 +62,10 @@ def plan_import(
     tenants = select(contents, claimed, fleet.folder.tenants, notes, group_by, skip)
     for tenant in tenants:
         tenant.inherited = flattened(_inherited(layers, tenant.name))
-    convert(tenants, contents, owners_in(cluster.spec), cluster.name, notes)
-    fitting = Fitting(fleet, cluster.spec, tenants, notes)
+    owners = owners_in(cluster.spec)
+    convert(tenants, contents, owners, cluster.name, notes)
+    in_use = teams_namespaces(contents, claimed, owners)
+    fitting = Fitting(fleet, cluster.spec, tenants, in_use, notes)
     is_taken = bool(hosting) and fitting.layout.take_hosting(hosting)
     draft = fitting.fit()
     is_drafted = is_taken and bool(draft.files)

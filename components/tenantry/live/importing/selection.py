@@ -84,6 +84,11 @@ def select(
         if group_by not in keys:
             remedy = did_you_mean(group_by, keys)
             raise BadInput(f'--group-by: no namespace has the label "{group_by}"; {remedy}')
+    for name in skip:
+        if name not in contents.namespaces and set(name).isdisjoint("*?["):
+            remedy = did_you_mean(name, contents.namespaces)
+            remedy = "repeat the flag for each name" if "," in name else remedy
+            raise BadInput(f'--skip: the cluster has no namespace "{name}"; {remedy}')
     in_capsule = capsule.tenants_by_namespace(contents)
     groups: dict[Origin, list[str]] = {}
     for name, namespace in contents.namespaces.items():
@@ -118,6 +123,21 @@ def select(
             )
             notes.review.append(Note(f"tenant {name}", message))
     return sorted(tenants, key=lambda tenant: tenant.name)
+
+
+def teams_namespaces(
+    contents: ClusterContents, claimed: Mapping[str, str], in_files: Collection[str]
+) -> set[str]:
+    """Returns the cluster's namespaces that have a tenant, or that this or a later import may take.
+
+    `in_files` has those that the files give to tenants.
+    """
+    in_capsule = capsule.tenants_by_namespace(contents)
+    return {
+        name
+        for name, each in contents.namespaces.items()
+        if name in in_files or each.tenant or not _why_skipped(each, claimed, name in in_capsule)
+    }
 
 
 def _why_skipped(namespace: LiveObject, claimed: Mapping[str, str], is_capsules: bool) -> str:
