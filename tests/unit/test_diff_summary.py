@@ -405,3 +405,8 @@ def test_a_new_cluster_shows_its_waivers_and_exceptions(tmp_path):
         "sharing.old of shop is a new exception to isolation: accept endpoints",
         f"the add-on extra {ADOPTS}",
     ]
+
+
+def test_the_clusters_mark_is_one_sentence(tmp_path):
+    report = report_of(tmp_path, BANK, {"base": "decommission: delete"})
+    assert said(report) == ["decommission is set to delete, so `pulumi destroy` may run"]

@@ -31,11 +31,9 @@ from tenantry.plan.summary import (
 from tenantry.plan.summary.sentences import Sentence, Told, joined
 from tenantry.spec.cluster import ClusterSpec
 
+_MARK = field_path(("metadata", "annotations", DECOMMISSION))
 # What a Namespace hands down to the objects in it.
-_INHERITED = (
-    field_path(("metadata", "annotations", DECOMMISSION)),
-    field_path(("metadata", "labels", TENANT)),
-)
+_INHERITED = (_MARK, field_path(("metadata", "labels", TENANT)))
 
 
 def summarize(changes: Changes, before: ClusterSpec | None) -> list[Statement]:
@@ -121,6 +119,11 @@ def _told(change: Change, changes: Changes, versions: operators.Versions) -> Tol
         return namespaces.of_namespace(change, changes) if change.address.tenant else Told()
     if change.is_removal and _goes_with_its_namespace(change, changes):
         return Told(is_implied=True)
+    if not (change.address.tenant or key.namespace or changes.rendering.catalog.holds_data(key)):
+        # The cluster's mark is on each of a shared half's many objects.
+        is_shared = change.owner.type is not OwnerType.ADDON and action is Action.UPDATE
+        if is_shared and [field.path for field in change.step.fields] == [_MARK]:
+            return settings.of_mark(change.step.fields[0])
     if key == RULES_HOLDER and action is Action.UPDATE:
         return published.of_rules_holder(change)
     event = changes.event_of_copy(change)

@@ -8,10 +8,10 @@ from typing import Any
 from tenantry.checks.isolation.tenancy import subjects_with_paths
 from tenantry.objects.tenant import holders
 from tenantry.plan.fields import as_field_change, changed_fields
-from tenantry.plan.model import Danger, Owner, OwnerType, Risk
+from tenantry.plan.model import Danger, FieldChange, Owner, OwnerType, Risk
 from tenantry.plan.summary.access import subject_words
 from tenantry.plan.summary.objects import field_words
-from tenantry.plan.summary.sentences import Sentence, Topic, listed
+from tenantry.plan.summary.sentences import Sentence, Told, Topic, listed
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.sharing import Sharing
 
@@ -41,6 +41,13 @@ def sentences(old: ClusterSpec | None, new: ClusterSpec) -> Iterator[tuple[Owner
             verb = "changes" if before else "declares"
             text = f"{verb} the exception sharing.{name}: {_terms(after)}, because: {after.reason}"
         yield Owner(OwnerType.TENANT, tenant), namespace, Sentence(Topic.ACCESS, text)
+
+
+def of_mark(field: FieldChange) -> Told:
+    """Says that the cluster's `decommission` changes on an object of its shared half."""
+    text = field_words(field._replace(path="decommission"))
+    text += ", so `pulumi destroy` may run" if field.new else ""
+    return Told([Sentence(Topic.LIFECYCLE, text)], (field.path,))
 
 
 def exception_risks(old: ClusterSpec, new: ClusterSpec) -> Iterator[Risk]:
