@@ -32,6 +32,16 @@ def test_what_all_share_goes_to_the_defaults_but_nothing_that_weakens_a_later_te
     assert "env" not in done.text("tenants/a.yaml")
 
 
+def test_capsules_open_service_types_are_not_for_later_tenants(tmp_path):
+    objects = [
+        *map(capsule_tenant, "ab"),
+        *(namespace(n, ownerReferences=owned_by(n)) for n in "ab"),
+    ]
+    done = Imported(tmp_path, objects)
+    assert "NodePort" in done.settings("b").limits.service_types
+    assert done.result.draft.common == {}
+
+
 @pytest.mark.parametrize(
     "base", ["", "ceilings: {tiers: []}", "tenantDefaults: {extends: [small]}"], ids=str
 )

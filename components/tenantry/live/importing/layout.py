@@ -122,6 +122,7 @@ class Layout:
             if value is not None
             and path[0] not in ("sharing", *with_role)
             and (path, value) != (("podSecurity",), "privileged")
+            and path != ("limits", "serviceTypes")  # Capsule allows them all unless told not to.
             and (path, repr(value)) not in granted
             and not (is_member(path) and path[1:] in self._guests)
             and not all(_is_inherited(tenant, path, value) for tenant in tenants)
