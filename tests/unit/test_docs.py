@@ -114,3 +114,18 @@ def test_a_stale_table_of_keys_is_written_anew():
     fresh = generate_keys.generated({page: stale})[page]
     assert "gone" not in fresh and fresh.endswith("<!-- end -->\n\nMore.\n")
     assert "| `storageClasses` | list | any |" in fresh
+
+
+def test_every_key_of_the_files_is_in_a_table():
+    documented = generate_keys.sections(generate_keys.read_pages())
+    missing = [
+        f"{model.__name__}.{name}"
+        for model in generate_keys.file_models()
+        for name in model.model_fields
+        if not any(name in each.model_fields for each in documented if _are_kin(each, model))
+    ]
+    assert missing == []
+
+
+def _are_kin(one, other):
+    return issubclass(one, other) or issubclass(other, one)
