@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tenantry.sandbox.toolchain import find_toolchain
-from tests.support.docs import GUIDES, blocks, page_name
+from tests.support.docs import GUIDES, blocks, missing_lines, page_name
 from tests.support.pulumi import forking
 
 _END = "the block has ended"
@@ -36,12 +36,6 @@ class Shell:
 
     def write(self, name, text):
         self.type(f'mkdir -p "$(dirname {name})"; printf %s {shlex.quote(text)} > {name}\n')
-
-
-def missing_lines(shown, output):
-    """The lines of a page's output that were not printed. An ellipsis stands for any text."""
-    patterns = {line: ".*".join(map(re.escape, line.split("…"))) for line in shown.splitlines()}
-    return [line for line, each in patterns.items() if not re.search(f"^{each}$", output, re.M)]
 
 
 def test_an_output_that_differs_is_noticed():

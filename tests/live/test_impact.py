@@ -130,6 +130,25 @@ def test_a_component_is_stopped_too(make_project, control_plane):
     assert "front/Deployment/page/podSecurity" in refused(program, "app")
 
 
+def test_a_deploy_that_cannot_see_the_pods_does_not_go_on(make_project, control_plane):
+    hidden = ("pods", "replicationcontrollers")
+    core = [each.plural for each in client_of(control_plane).resources("v1").values()]
+    groups = ["rbac.authorization", "networking", "admissionregistration", "apiextensions"]
+    rules = [
+        {"apiGroups": [""], "resources": [name for name in core if name not in hidden]},
+        {"apiGroups": [f"{group}.k8s.io" for group in groups], "resources": ["*"]},
+    ]
+    rules = [rule | {"verbs": ["get", "list"]} for rule in rules]
+    role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "blind", rules=rules)
+    control_plane.apply(role, binding("blind", "blind", "blind"))
+    program = make_project({"dev": control_plane}, COMPONENT.replace("front", "back"))
+    kubeconfig = program.kubeconfig.read_text()
+    program.kubeconfig.write_text(kubeconfig.replace("  user:\n", "  user:\n    as: blind\n"))
+    program.init_stack("app")
+    output = refused(program, "app")
+    assert "cannot tell what would break in back" in output and '"back/*": REASON' in output
+
+
 def test_a_break_delays_no_other_change_and_no_loss_of_access(project, control_plane):
     project.write("stacks/tenants/shop.yaml", OWNERS % "new")
     project.write("stacks/tenants/blog.yaml", "quota: {pods: 101}")
@@ -159,7 +178,9 @@ def test_it_goes_on_once_each_break_is_mended_or_accepted(project, control_plane
     assert "acceptedBreaks.shop/Job/gone/podSecurity: matches nothing" in printed.err
 
     output = project.tenantry("up", "--yes").output
-    assert "shop/Job/gone/podSecurity" in output and "may break what runs in shop" in output
+    assert (
+        "shop/Job/gone/podSecurity" in output and "enforcing shop may break shop/network." in output
+    )
     assert is_enforced(control_plane, "shop")
     client = client_of(control_plane)
     assert admit_pod(client, WEB)[0] == 201
@@ -171,8 +192,8 @@ def test_a_later_tightening_warns_only_of_what_it_breaks(project, control_plane)
         "stacks/tenants/shop.yaml", "{podSecurity: restricted, acceptedBreaks: null}", project.root
     )
     output = project.up("dev", preview=False).output
-    assert "this deploy will break what runs in shop" in output
-    assert "shop/Deployment/web/podSecurity" in output and "agent" not in output
+    assert "warning: stacks/tenants/shop.yaml:1: tenants.shop: this deploy affects" in output
+    assert "shop/Deployment/web/podSecurity: Pod Security" in output and "agent" not in output
     assert "violates PodSecurity" in admit_pod(client_of(control_plane), WEB)[1]["message"]
 
 

@@ -55,6 +55,12 @@ def blocks(page):
     return [Block(language, textwrap.dedent(text)) for _, language, text in found]
 
 
+def missing_lines(shown, output):
+    """The lines of a page's output that were not printed. An ellipsis stands for any text."""
+    patterns = {line: ".*".join(map(re.escape, line.split("…"))) for line in shown.splitlines()}
+    return [line for line, each in patterns.items() if not re.search(f"^{each}$", output, re.M)]
+
+
 def page_name(page):
     return str(page.relative_to(REPO))
 

@@ -570,6 +570,16 @@ def test_a_workload_that_the_deploy_mends_or_removes_does_not_count(estate):
     assert made.write(files()).found() == {}
 
 
+def test_a_deploy_that_scales_down_makes_room(estate):
+    def files(replicas):
+        shop = {"quota": {"pods": 3}, "manifests": [workload("web", replicas=replicas)]}
+        return {"tenants/shop.yaml": str(shop)}
+
+    made = estate(*with_pods(WEB, 4)[1:], files=files(4)).deploy()
+    assert made.found() == {"shop/quota.pods": True}
+    assert made.write(files(2)).found() == {}
+
+
 def test_a_later_change_is_blamed_only_for_what_it_breaks(estate):
     shop = "podSecurity: baseline\nquota: {pods: 1}\nlimits: {registries: [%s], hostnames: [a.b]}\n"
     old = workload("old", container={"image": "redis"}, pod={"hostPID": True})

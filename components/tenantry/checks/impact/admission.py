@@ -93,7 +93,7 @@ def limit_breaks(
             entry, cause = _entry_for(breach), f"limits.{breach.limit}"
             is_new = (subject, breach.limit, breach.value) not in known
             each = Break(
-                namespace, subject, cause, f"{outcome}: it {fault}", is_certain, is_new=is_new
+                namespace, subject, cause, f"{outcome}, as it {fault}", is_certain, is_new=is_new
             )
             if breach.limit == "nodeSelector":
                 yield replace(each, remedy=(Setting(("limits", "nodeSelector"), None),))
@@ -127,7 +127,7 @@ def _offences(
     for kind in LIMITED_KINDS:
         for obj in transition.after.of(kind, namespace):
             for breach in breaches(obj):
-                yield _Offence(obj.key, breach, "it stays, but cannot be created again", False)
+                yield _Offence(obj.key, breach, "it stays, but could not be created again", False)
 
 
 def _limits_now(transition: Transition, namespace: str) -> NamespaceSpec | None:

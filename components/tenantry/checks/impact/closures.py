@@ -29,7 +29,7 @@ BINDINGS = ((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding"))
 
 _EXAMPLES = {
     "ingress": "{namespace: NAME, ports: [8080], reason: WHY}",
-    "egress": "{namespace: NAME, ports: [8080]} or {cidrs: [10.1.2.0/24], ports: [5432]}",
+    "egress": "{cidrs: [10.1.2.0/24], ports: [5432]}",
 }
 
 
@@ -62,7 +62,7 @@ class Closures:
         settings = self._transition.settings(namespace)
         offline = [w.key for w, pod in pods if self._loses(pod, self._reaches_the_internet)]
         if offline:
-            message = f"{_names(offline)} can reach the internet now, and would not"
+            message = f"the internet is open for {_names(offline)}, and closes"
             remedy = entry(settings, "egress", "internet", {"internet": True})
             yield Break(namespace, None, "network.egress.internet", message, False, (remedy,))
         for workload, pod in pods:
@@ -101,13 +101,9 @@ class Closures:
             for rule in old or ():
                 if not self._stays(rule, new):
                     narrowed[rule.policy.key].append(workload.key)
-        if were_open:
-            way = "from" if direction == "ingress" else "to"
-            message = (
-                f"{direction} {way} other namespaces and addresses is open for "
-                f"{_names(were_open)}, and would close but for what the files allow"
-            )
-            advice = f"for each peer in use, add to {cause} an entry like {_EXAMPLES[direction]}"
+        if names := _names(were_open):
+            message = f"{direction} is open for {names}, and closes to all but the listed peers"
+            advice = f"list each peer in use under {cause}, as in {_EXAMPLES[direction]}"
             yield Break(namespace, None, cause, message, False, advice=advice)
         for policy, keys in narrowed.items():
             message = f"{direction} that {policy} allows now would close for {_names(keys)}"
@@ -181,4 +177,4 @@ def _ports(server: ApiServer) -> list[Ports]:
 
 
 def _names(workloads: Collection[Key]) -> str:
-    return some([f"{key.kind} {key.name}" for key in sorted(set(workloads))])
+    return some(sorted({key.name for key in workloads}))

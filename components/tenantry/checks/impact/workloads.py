@@ -68,7 +68,8 @@ def workloads_by_namespace(transition: Transition) -> dict[str, list[Workload]]:
             pods, is_rewritten = pods_of[obj.key], obj.key in transition.rewritten
             current = (pod for pod in pods if _is_current(pod, transition.before))
             next_pod = _next_pod(obj, None if is_rewritten else next(current, None))
-            replicas = max(len(pods), lasting_pods(obj))
+            is_scaled = is_rewritten and dig(obj.body, "spec", "replicas") is not None
+            replicas = max(0 if is_scaled else len(pods), lasting_pods(obj))
             workload = Workload(controller or obj.key, obj, next_pod, pods, replicas, is_rewritten)
             # An idle part is an earlier revision, which its controller keeps as history.
             if not (controller and workload.is_idle):

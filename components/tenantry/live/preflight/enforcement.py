@@ -24,7 +24,7 @@ from tenantry.plan.lifecycle import is_namespace
 from tenantry.plan.limits import wider_limits
 from tenantry.plan.policies import weakenings
 from tenantry.spec.unknown import has_stand_in
-from tenantry.text import count, some
+from tenantry.text import some
 
 _MOST_SHOWN = 10
 
@@ -44,11 +44,11 @@ def check(proposal: Proposal, result: Preflight) -> Sequence[Problem]:
         return []
     gate = _Gate(proposal, result, enforced, starting)
     try:
-        gate.judge(
-            read_contents(result.snapshot.client, proposal.selection.rendering.spec, judged), judged
-        )
+        contents = read_contents(result.snapshot.client, proposal.selection.rendering.spec, judged)
     except ApiError as error:
         gate.give_up(judged, error)
+    else:
+        gate.judge(contents, judged)
     return gate.problems
 
 
@@ -56,11 +56,9 @@ def settle(proposal: Proposal, result: Preflight, stopped: Sequence[Problem]) ->
     """Refuses a deploy that has nothing to do but what was held back, so that its preview fails."""
     if not stopped or proposal.holds_any_fault:
         return
-    is_first = not proposal.stored
-    others = (
-        result.edited
-        if not is_first
-        else [o for o in proposal.selection.objects if o.tenant and o.key in result.edited]
+    # The shared half of a first deploy is no tenant's change.
+    others = any(
+        o.key in result.edited for o in proposal.selection.objects if o.tenant or proposal.stored
     )
     is_all = all(each.obj.key in proposal.selection.keys for each in proposal.stored)
     if is_all and not (others or result.deleted_first):
@@ -135,6 +133,8 @@ class _Gate:
         for obj in proposal.selection.objects:
             for name in {obj.home, obj.key.namespace}:
                 self._inside[name].append(obj)
+        is_files = self._spec._rules is not None
+        self._command = f"`tenantry impact {self._spec.name}`" if is_files else ""
         self._stopped: set[str] = set()
         self.problems: list[Problem] = []
 
@@ -160,9 +160,7 @@ class _Gate:
                 break
         for name, found in breaks.items():
             if name not in self._stopped:
-                verb = "will break" if found[0].is_certain else "may break"
-                message = f"this deploy {verb} what runs in {name}:"
-                self._result.notices.append(self._problem(name, message, found))
+                self._result.notices += self._warnings(name, found)
         self._result.notices += (
             p for p in breakage.stale if str(p.path[-1]).partition("/")[0] in self._starting
         )
@@ -220,25 +218,38 @@ class _Gate:
 
     def _why_stopped(self, name: str, found: Sequence[Break]) -> Problem:
         """Words the certain breaks of a namespace, and the ways on."""
-        message = f"enforcing {name} would break what runs there, so it stays as it is:"
-        problem = self._problem(name, message, found)
         accept = flow_line(("acceptedBreaks", found[0].name), "REASON")
-        ways = f"  Mend each, accept it as in `{accept}`, or set `enforcement: audit`."
-        if self._spec._rules is not None:
-            ways += f" `tenantry impact {self._spec.name}` says which file takes each line."
-        return problem._replace(details=(*problem.details, ways))
+        ways = f"Mend each, accept it as in `{accept}`, or set `enforcement: audit`."
+        if self._command:
+            ways += f" {self._command} says which file takes each line."
+        return Problem(
+            f"enforcing {name} would break what runs there, so it stays as it is:",
+            self._enforced[name].origin,
+            details=tuple(f"  {line}" for line in (*self._lines(found), ways)),
+        )
 
-    def _problem(self, name: str, message: str, found: Sequence[Break]) -> Problem:
-        """Lists the first of a namespace's breaks below a message, each with its remedy."""
-        namespace, lines = self._enforced[name], []
-        tenant = str(namespace.tenant)
-        spec = self._spec.tenants[tenant]
+    def _warnings(self, name: str, found: Sequence[Break]) -> list[Problem]:
+        """Words the breaks that do not stop a deploy. Nearly every start has some possible ones."""
+        origin = self._enforced[name].origin
+        if name not in self._starting or not self._command:
+            return [Problem(f"this deploy affects {line}", origin) for line in self._lines(found)]
+        names = some([*dict.fromkeys(each.name for each in found)], _MOST_SHOWN)
+        message = f"enforcing {name} may break {names}; {self._command} explains them beforehand"
+        return [Problem(message, origin)]
+
+    def _lines(self, found: Sequence[Break]) -> Iterator[str]:
+        """Words the first of one namespace's breaks, each with its remedy."""
+        name = found[0].namespace
+        tenant = str(self._enforced[name].tenant)
         for each in found[:_MOST_SHOWN]:
-            paths = ((path_for_setting(tenant, spec, name, path), v) for path, v in each.remedy)
-            settings = [f"`{flow_line(path[2:], value)}`" for path, value in paths]
-            remedy = f"set {some(settings)}" if settings else each.advice
+            settings = [
+                flow_line(
+                    path_for_setting(tenant, self._spec.tenants[tenant], name, path)[2:], value
+                )
+                for path, value in each.remedy
+            ]
+            remedy = f"set `{'` and `'.join(settings)}`" if settings else each.advice
             doubt = "" if each.is_certain else " (possible)"
-            lines.append(f"  {each.name}{doubt}: {each.message}; {remedy}")
+            yield f"{each.name}{doubt}: {each.message}; {remedy}"
         if hidden := len(found[_MOST_SHOWN:]):
-            lines.append(f"  and {count(hidden, 'more break')}")
-        return Problem(message, namespace.origin, details=tuple(lines))
+            yield f"{hidden} more in {name}"
