@@ -160,10 +160,11 @@ def test_the_platform_may_set_it_and_no_more_follows_from_that(stacks, rule):
     assert "namespaces.b.enforcement" in stacks.write(WAYS["namespace"]).error()
 
 
-def said_of_a_component(stacks, base):
+def said_of_a_component(stacks, base, own=None):
     objects = stacks.write({"base": base, "tiers/old": ""}).rendering().objects
     rules = rules_on(next(obj for obj in objects if obj.key == RULES_HOLDER))
-    spec = inheriting(ClusterSpec(name="dev", tenants={"shop": {"enforcement": "audit"}}), rules)
+    tenants = {"shop": own or {"enforcement": "audit"}}
+    spec = inheriting(ClusterSpec(name="dev", tenants=tenants), rules)
     return " ".join(map(str, broken_rules(rules, "shop", spec.tenants["shop"], {})))
 
 
@@ -171,6 +172,18 @@ def said_of_a_component(stacks, base):
 def test_the_published_rules_forbid_it_in_a_component(stacks, rule):
     said = said_of_a_component(stacks, rule)
     assert "tenants.shop.enforcement" in said and RULES[rule] in said
+
+
+@pytest.mark.parametrize("rule", list(RULES)[:3])
+def test_a_release_is_the_platforms_to_give_as_well(stacks, rule):
+    said = said_of_a_component(stacks, rule, {"decommission": "release"})
+    assert "tenants.shop.decommission" in said and RULES[rule] in said
+    for own in ("decommission: release", "namespaces: {a: {}, b: {decommission: release}}"):
+        error = stacks.write({"tenants/shop": own}).error()
+        assert error.startswith("stacks/tenants/shop.yaml:1: ") and RULES[rule] in error
+        assert "use keep or delete, or have the platform set tenants.shop." in error
+    granted = "tenants: {shop: {namespaces: {b: {decommission: release}}}}"
+    assert stacks.write({"clusters/dev": granted}).rendering()
 
 
 def test_a_lock_can_give_it_to_components(stacks):

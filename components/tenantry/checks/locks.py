@@ -14,10 +14,9 @@ from pydantic import TypeAdapter
 
 from tenantry.errors import Problem, SpecPath, overlap
 from tenantry.objects.allowances import service_types
-from tenantry.objects.ceilings import audits_asked_for, is_lifted_by_audit
+from tenantry.objects.ceilings import exemptions_asked_for, is_lifted_by_exemption
 from tenantry.objects.kinds import dig
 from tenantry.objects.limits import excesses, quotas_in_force
-from tenantry.objects.model import AUDIT
 from tenantry.objects.namespace import BUILT_IN_ROLES, quota_of
 from tenantry.objects.tenant import setting_path
 from tenantry.spec.base import Spec
@@ -61,7 +60,7 @@ def broken_locks(
     for lock in own:
         yield from _broken(lock, name, tenant, None, is_exact=True)
         yield from _exceeded(lock, name, tenant, others)
-    yield from _lifted_by_audit(own, name, tenant)
+    yield from _exempted(own, name, tenant)
 
 
 def broken_by_controller(
@@ -87,7 +86,7 @@ def broken_in_cluster(
     for lock in own:
         yield from _broken(lock, name, tenant, within, is_exact=False)
         yield from _exceeded(lock, name, tenant, others)
-    yield from _lifted_by_audit(own, name, tenant)
+    yield from _exempted(own, name, tenant)
 
 
 def counts_namespaces(locks: Iterable[PublishedLock], name: str) -> bool:
@@ -152,15 +151,15 @@ def _broken(
         yield from (Problem(f"{lock}; {_remedy(value)}", (*at, *path)) for path, value in found)
 
 
-def _lifted_by_audit(
+def _exempted(
     locks: Collection[PublishedLock], name: str, tenant: TenantSpec
 ) -> Iterator[Problem]:
-    """Finds an audit that would lift a locked setting, unless a lock demands that audit."""
-    lifted = next((lock for lock in locks if is_lifted_by_audit(below_tenant(lock.path))), None)
+    """Finds an audit or a release that would lift a locked setting, unless a lock demands it."""
+    lifted = next((e for e in locks if is_lifted_by_exemption(below_tenant(e.path))), None)
     parts = [locked_settings(lock) for lock in locks] if lifted else []
-    for path in audits_asked_for(name, tenant, TenantSpec()) if lifted else ():
-        if not any(AUDIT in (p.get("enforcement"), dig(p, *map(str, path))) for p in parts):
-            message = f'{lifted}, and "{AUDIT}" would lift that; use enforce'
+    for path, value, remedy in exemptions_asked_for(name, tenant, TenantSpec()) if lifted else ():
+        if not any(value in (p.get(path[-1]), dig(p, *map(str, path))) for p in parts):
+            message = f'{lifted}, and "{value}" would lift that; {remedy}'
             yield Problem(message, ("tenants", name, *path))
 
 

@@ -14,20 +14,20 @@ from tenantry.fleet.nodes import Node, rooted
 from tenantry.fleet.validation import Validator
 from tenantry.lookups import set_of
 from tenantry.objects.ceilings import (
+    EXEMPTING,
     above_the_defaults,
-    audits_asked_for,
     excesses_over,
-    is_lifted_by_audit,
+    exemptions_asked_for,
+    is_lifted_by_exemption,
     room_for,
 )
-from tenantry.objects.model import AUDIT
 from tenantry.spec.ceilings import Ceilings
 from tenantry.spec.layer import TenantFile
 from tenantry.spec.limits import TENANT_WIDE
 from tenantry.spec.quota import spellings
 from tenantry.text import choices_in, some
 
-_BOUNDED = ("quota", "limits", "podSecurity", "enforcement", "extends", "namespaces")
+_BOUNDED = ("quota", "limits", "podSecurity", *EXEMPTING, "extends", "namespaces")
 _ANY_NAME = "tenant"
 
 
@@ -121,22 +121,22 @@ class ClusterCeilings:
                     path, fault = ("extends", index), f'the tier "{tier}" is outside'
                     yield self._problem(name, tenant, path, fault, ("tiers",), remedy)
 
-    def audits_past_locks(self, name: str, tenant: Node, spec: TenantFile) -> Iterator[Problem]:
-        """Finds where a tenant's own file asks for an audit that would lift a locked setting.
+    def exemptions_past_locks(self, name: str, tenant: Node, spec: TenantFile) -> Iterator[Problem]:
+        """Finds where a tenant's own file asks for an audit or a release that would lift a lock.
 
         Under a ceiling, `excesses` has refused that already.
         """
-        if self.forbid_audit or not audits_asked_for(name, spec, TenantFile()):
+        if self.forbid_audit or not exemptions_asked_for(name, spec, TenantFile()):
             return
-        given = self._layers.granted(name, ("enforcement", "namespaces"))
+        given = self._layers.granted(name, (*EXEMPTING, "namespaces"))
         granted = self._validator.validate(TenantFile, given, ()).spec
         for lock in self._layers.locks:
             below = lock.path[1:] if lock.path[0] == "tenantDefaults" else lock.below_tenant(name)
-            if granted and is_lifted_by_audit(below or ()):
-                for path in audits_asked_for(name, spec, granted):
+            if granted and is_lifted_by_exemption(below or ()):
+                for path, value, remedy in exemptions_asked_for(name, spec, granted):
                     message = (
-                        f'"{AUDIT}" lifts {format_path(lock.path)}, which is locked at '
-                        f"{lock.place}; use enforce, or have the platform set "
+                        f'"{value}" lifts {format_path(lock.path)}, which is locked at '
+                        f"{lock.place}; {remedy}, or have the platform set "
                         f"{format_path(('tenants', name, *path))} in a layer"
                     )
                     place = self._asked_at(name, tenant, path)[0]

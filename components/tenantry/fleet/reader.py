@@ -296,7 +296,7 @@ class Fleet:
         for tenant, valid in specs.items():
             merged = settings[tenant]
             broken_rules += ceilings.excesses(tenant, merged, valid)
-            broken_rules += ceilings.audits_past_locks(tenant, merged, valid)
+            broken_rules += ceilings.exemptions_past_locks(tenant, merged, valid)
             broken_rules += missing_values(required, tenant, valid, merged, own_files[tenant])
 
         if variables.problems:

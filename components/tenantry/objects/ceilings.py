@@ -19,7 +19,21 @@ from tenantry.spec.tenant import POD_SECURITY_LEVELS, NamespaceSpec, TenantSpec
 from tenantry.spec.unknown import has_stand_in
 from tenantry.text import some
 
+EXEMPTING = {
+    "enforcement": (AUDIT, "use enforce"),
+    "decommission": ("release", "use keep or delete"),
+}
+"""By key, the value that frees a namespace of its limits, and the remedy where that is refused."""
+
 _quota_of = built_once(quota_of)
+
+
+class Exemption(NamedTuple):
+    """An `enforcement: audit` or a `decommission: release` that a tenant asks for."""
+
+    path: SpecPath
+    value: str
+    remedy: str
 
 
 class Excess(NamedTuple):
@@ -55,23 +69,28 @@ def excesses_over(
                 remedy = _remedy(path, bound)
                 found[Excess((*at, *_as_spelled(own, path)), path, fault, remedy)] = None
     if ceilings.bounds_anything:
-        for path in audits_asked_for(name, tenant, granted):
-            found[Excess(path, (), f'"{AUDIT}" lifts all that is bounded by', "use enforce")] = None
+        for path, value, remedy in exemptions_asked_for(name, tenant, granted):
+            found[Excess(path, (), f'"{value}" lifts all that is bounded by', remedy)] = None
     return iter(found)
 
 
-def audits_asked_for(name: str, tenant: TenantSpec, granted: TenantSpec) -> list[SpecPath]:
-    """Returns the path of each `enforcement: audit` in force that `granted` does not have."""
-    paths: dict[SpecPath, None] = {}
+def exemptions_asked_for(name: str, tenant: TenantSpec, granted: TenantSpec) -> list[Exemption]:
+    """Returns each audit and each mark `release` in force that `granted` does not have.
+
+    A release counts because the team keeps the namespace, through its pods or its own bindings.
+    """
+    found: dict[Exemption, None] = {}
     for namespace in tenant.namespace_names(name):
-        own, given = (each.settings_of(namespace).enforcement for each in (tenant, granted))
-        if own == AUDIT != given:
-            paths[setting_path(name, tenant, namespace, ("enforcement",))[2:]] = None
-    return list(paths)
+        own, given = (each.settings_of(namespace) for each in (tenant, granted))
+        for key, (value, remedy) in EXEMPTING.items():
+            if getattr(own, key) == value != getattr(given, key):
+                path = setting_path(name, tenant, namespace, (key,))[2:]
+                found[Exemption(path, value, remedy)] = None
+    return list(found)
 
 
-def is_lifted_by_audit(path: SpecPath) -> bool:
-    """Whether a path in a tenant leads into a setting that is not in force under audit."""
+def is_lifted_by_exemption(path: SpecPath) -> bool:
+    """Whether a path in a tenant leads into a setting that an audit or a release lifts."""
     below = path[2:] if path[:1] == ("namespaces",) else path
     return bool(below) and below[0] in ("podSecurity", "quota", "limitRange", "limits", "network")
 
