@@ -157,6 +157,11 @@ def monitor(kind, **spec):
     return custom("monitoring.coreos.com/v1", kind, selector={}, **spec)
 
 
+def on_a_node(home, labels):
+    pod = workload("proxy", home, "Pod", pod={"hostNetwork": True, "labels": labels})
+    return pod | {"status": {"hostIP": "192.0.2.5"}}
+
+
 CASES = {
     "nothing wrong": ("", [*with_pods(WEB), service()], {}),
     "each kind of workload, once": (
@@ -367,6 +372,16 @@ CASES = {
         [WEB, service(), ingress()],
         {},
     ),
+    "a controller on the nodes' network, which its namespace's name does not let in": (
+        HOSTS + FROM % "namespace: ingress-nginx, ports: [8080]",
+        [WEB, service(), ingress(), on_a_node("ingress-nginx", {"app": "ingress-nginx"})],
+        cut("ingress"),
+    ),
+    "the same on OpenShift, where a namespace may stand for the nodes": (
+        HOSTS + FROM % "namespace: openshift-host-network, ports: [8080]",
+        [WEB, service(), ingress(), on_a_node("openshift-ingress", ROUTER)],
+        cut("ingress", False),
+    ),
     "a cloud's Ingress": (HOSTS, [WEB, service(), ingress(ingressClassName="alb")], cut("outside")),
     "pods on the node's network": (
         HOSTS + "podSecurity: privileged\nsharing: {a: {accept: privilegedPods, reason: Agents}}",
@@ -509,7 +524,10 @@ def test_traffic_that_was_open_is_named_unless_it_stays_so_or_was_closed(estate)
 
 
 def test_a_caller_that_is_a_tenant_needs_a_line_at_each_end(estate):
-    made = estate(WEB, service(), ingress(), NGINX, shop=HOSTS, files={"tenants/edge.yaml": ""})
+    labels = {"labels": {"app.kubernetes.io/name": "ingress-nginx"}}
+    nginx = manifest("networking.k8s.io/v1", "IngressClass", "nginx", metadata=labels)
+    served = (WEB, service(), ingress(ingressClassName="nginx"))
+    made = estate(*served, NGINX, nginx, shop=HOSTS, files={"tenants/edge.yaml": ""})
     assert [name for name, is_certain in made.found().items() if is_certain] == [
         "shop/Service/web/callers.ingress",
         "edge/Deployment/proxy/network.egress",
@@ -531,6 +549,31 @@ def test_no_tenant_can_make_a_certain_break_for_another(estate):
     assert in_shop == cut("ingress", False) | cut("metrics", False)
 
 
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_no_tenant_can_give_anothers_private_controllers_a_certain_break(estate, is_accepted):
+    parent = {"name": "public", "namespace": "edge"}
+    route = custom(
+        "gateway.networking.k8s.io/v1",
+        "HTTPRoute",
+        parentRefs=[parent],
+        rules=[{"backendRefs": [{"name": "web", "port": 80}]}],
+    )
+    accepted = [{"type": "Accepted", "status": str(is_accepted)}]
+    asked = [
+        route | {"status": {"parents": [{"parentRef": parent, "conditions": accepted}]}},
+        ingress(ingressClassName="traefik"),
+        monitor("ServiceMonitor", endpoints=[{"port": "main"}]),
+    ]
+    private = [workload(name, "edge") for name in ("traefik", "prometheus")]
+    private.append(workload("envoy", "edge", pod={"labels": GATEWAY}))
+    found = estate(WEB, service(), *asked, *private, files={"tenants/edge.yaml": ""}).found()
+    assert {name: sure for name, sure in found.items() if name.startswith("edge/Deployment")} == {
+        "edge/Deployment/traefik/network.egress": False,
+        "edge/Deployment/prometheus/network.egress": False,
+        "edge/Deployment/envoy/network.egress": is_accepted,
+    }
+
+
 def test_on_cilium_a_range_admits_no_pod_and_no_node(estate):
     shop = HOSTS + FROM % "cidrs: [0.0.0.0/0], ports: [8080]"
     hook = manifest("apiregistration.k8s.io/v1", "APIService", "v1.a.b", spec=HOOK["clientConfig"])
@@ -548,9 +591,12 @@ def test_values_that_only_the_api_server_takes_stop_nothing(estate):
         manifest("v1", "PersistentVolumeClaim", "data", "shop", spec=claim),
         policy("old", ingress=[{"from": [{"ipBlock": {"cidr": "010.0.0.0/8"}}]}]),
         workload("huge", container=resources(requests={"cpu": "1e200"})),
+        limit_range(max={"cpu": "1e200"}, default={"cpu": "1e200"}),
     ]
     found = estate(*odd, WEB, service(type="NodePort"), ingress(), NGINX).found()
     assert not any(found.values())
+    most = workload("most", container=resources(requests={"cpu": f"{2**63 - 1}.9999"}))
+    assert estate(most).found()["shop/quota.requests.cpu"]
 
 
 def test_a_host_that_another_tenant_claims_gets_no_line(estate):
@@ -703,6 +749,13 @@ def test_owners_in_a_circle_hide_no_pod(estate):
     one, other = (workload(name, kind="ReplicaSet", container=ROOT) for name in "ab")
     pod = owned(workload("p", kind="Pod", container=ROOT), one)
     assert estate(owned(one, other), owned(other, one), pod).found()
+
+
+def test_a_long_line_of_owners_is_not_followed(estate):
+    line = [workload(f"r{index}", kind="ReplicaSet", replicas=0) for index in range(9)]
+    pod = workload("pod", kind="Pod", container=ROOT)
+    found = estate(*map(owned, [pod, *line], line), line[-1]).found()
+    assert found == {"shop/ReplicaSet/r0/podSecurity": True}
 
 
 def test_ten_times_the_cluster_costs_at_most_fifteen_times_the_work(tmp_path):

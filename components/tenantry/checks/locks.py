@@ -151,9 +151,7 @@ def _broken(
         yield from (Problem(f"{lock}; {_remedy(value)}", (*at, *path)) for path, value in found)
 
 
-def _exempted(
-    locks: Collection[PublishedLock], name: str, tenant: TenantSpec
-) -> Iterator[Problem]:
+def _exempted(locks: Collection[PublishedLock], name: str, tenant: TenantSpec) -> Iterator[Problem]:
     """Finds an audit or a release that would lift a locked setting, unless a lock demands it."""
     lifted = next((e for e in locks if is_lifted_by_exemption(below_tenant(e.path))), None)
     parts = [locked_settings(lock) for lock in locks] if lifted else []

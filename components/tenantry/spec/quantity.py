@@ -46,7 +46,7 @@ def canonical(text: str) -> str:
 
 def spelled(value: Fraction, like: str) -> str:
     """Spells an amount as a quantity, in binary units if `like` has them and they fit."""
-    if value >= 2**63:
+    if math.ceil(value) >= 2**63:
         return "8Ei"
     if like.endswith("i") and value % 1024 == 0:
         return canonical(f"{value // 1024}Ki")

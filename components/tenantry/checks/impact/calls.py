@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tenantry.checks.impact.model import SERVICE, Inventory
@@ -65,6 +66,8 @@ class Call(NamedTuple):
     """False if the evidence may be left over, or may mean something else."""
     written_in: str = ""
     """The namespace of the evidence, where that may be another than the subject's."""
+    is_confirmed: bool = False
+    """Whether a status or a cluster-wide object shows that this caller acts on the evidence."""
 
 
 class Calls:
@@ -136,10 +139,11 @@ class Calls:
             name = text(spec, "ingressClassName") or ingress.annotations.get(
                 OLD_INGRESS_CLASS, default
             )
+            known = self._servers.of_ingress(ingress, name)
             if any(map(_IN_THE_CLOUD.fullmatch, (name, controllers.get(name, "")))):
                 caller = Caller("the load balancer", "outside", cidrs=[_EVERYWHERE["IPv4"]])
             else:
-                pods = self._servers.of_ingress(ingress, name) or self._servers.routers()
+                pods = known or self._servers.proxies(name) or self._servers.routers()
                 caller = self._caller("the ingress controller", "ingress", pods)
             paths = (path for rule in maps(spec, "rules") for path in maps(rule, "http", "paths"))
             backends = [dig(spec, "defaultBackend"), *(path.get("backend") for path in paths)]
@@ -147,7 +151,7 @@ class Calls:
                 service = Key(*SERVICE, ingress.key.namespace, text(backend, "service", "name"))
                 port = dig(backend, "service", "port")
                 targets = self._targets(service, [dig(port, "number") or text(port, "name")])
-                yield Call(service, caller, f"for {ingress.key}", targets)
+                yield Call(service, caller, f"for {ingress.key}", targets, is_confirmed=bool(known))
 
     def _gateway_routes(self) -> Iterator[Call]:
         """Yields the calls of Gateways to the backends of their routes."""
@@ -161,11 +165,12 @@ class Calls:
                 caller = self._caller(
                     f"the {gateway}", "gateway", self._servers.of_gateway(gateway)
                 )
+                call = partial(Call, written_in=own, is_confirmed=_is_accepted(route, gateway))
                 for each in backends:
                     service = Key(*SERVICE, each.get("namespace") or own, text(each, "name"))
                     if each.get("kind", "Service") == "Service" and each.get("weight") != 0:
                         targets = self._targets(service, [text(each, "port") and each["port"]])
-                        yield Call(service, caller, f"for {route.key}", targets, written_in=own)
+                        yield call(service, caller, f"for {route.key}", targets)
 
     def _openshift_routes(self) -> Iterator[Call]:
         """Yields the calls of OpenShift's routers. A Route names the pods' port, or takes all."""
@@ -280,6 +285,17 @@ class Calls:
                     targets,
                     is_certain=False,
                 )
+
+
+def _is_accepted(route: KubeObject, gateway: Key) -> bool:
+    """Whether a route's status says that a Gateway serves it."""
+    return any(
+        (condition.get("type"), condition.get("status")) == ("Accepted", "True")
+        for parent in maps(route.body, "status", "parents")
+        if text(parent, "parentRef", "name") == gateway.name
+        and (text(parent, "parentRef", "namespace") or route.key.namespace) == gateway.namespace
+        for condition in maps(parent, "conditions")
+    )
 
 
 def _ranges(written: Iterable[str]) -> list[str]:

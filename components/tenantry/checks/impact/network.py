@@ -98,9 +98,10 @@ class LostCalls:
                 message = (
                     f"it can no longer call {call.subject} on {_shown(ports)}, {call.evidence}"
                 )
-                yield Break(
-                    key.namespace, key, "network.egress", message, "egress" in certain, (way_out,)
-                )
+                # Another tenant can ask any controller for calls, and must not hold it up so.
+                is_asked = self._is_anothers(call.written_in or home, key.namespace)
+                is_sure = "egress" in certain and (call.is_confirmed or not is_asked)
+                yield Break(key.namespace, key, "network.egress", message, is_sure, (way_out,))
 
     def _ends(self, prediction: Prediction, home: str) -> tuple[set[str], set[str]]:
         """Returns the ends that block a call to `home`, and those where only a range lets it by."""
@@ -117,6 +118,9 @@ class LostCalls:
         """
         caller, home = call.caller, call.subject.namespace
         is_on_nodes = caller.label == "api-server" or (bool(caller.cidrs) and not caller.is_exact)
+        # No namespace holds a caller that has been found outside the pods' network. The API
+        # server's calls may come through a tunnel's pods.
+        is_found = bool(caller.cidrs) and caller.label != "api-server"
         if is_on_nodes and self._plugin.needs_entities:
             caller = caller._replace(cidrs=())
         wanted, lost, is_certain = [*map(span_of, caller.cidrs)], set(), False
@@ -127,10 +131,11 @@ class LostCalls:
                 is_lost = bool(_beyond(had, new))
             else:
                 is_lost = any(peer not in new for peer in old) and {} not in new
-            if is_lost and not any(_is_likely(peer, caller.label) for peer in new):
+            if is_lost and (is_found or not any(_is_likely(peer, caller.label) for peer in new)):
                 lost.add(port)
-                is_exact = caller.cidrs and caller.is_exact
-                is_certain |= not any("ipBlock" in peer or not is_exact for peer in new)
+                is_certain |= not any(
+                    "ipBlock" in peer or not is_found or _may_stand_for_nodes(peer) for peer in new
+                )
         if not lost:
             return
         settings = self._transition.settings(home)
@@ -211,6 +216,11 @@ def _is_likely(peer: Body, label: str) -> bool:
     names = dig(peer, "namespaceSelector", "matchLabels") or {}
     pattern = _LIKELY_NAMES.get(label)
     return bool(pattern and re.search(pattern, " ".join(names.values())))
+
+
+def _may_stand_for_nodes(peer: Body) -> bool:
+    """Whether a peer may be one of the namespaces by which OpenShift names its nodes' network."""
+    return "openshift" in str(peer.get("namespaceSelector"))
 
 
 def _beyond(spans: list[Span], peers: Sequence[Body]) -> list[Span]:

@@ -25,7 +25,7 @@ from tenantry.objects.pod_resources import (
 )
 from tenantry.objects.quotas import object_usage
 from tenantry.spec.base import field_names
-from tenantry.spec.quantity import amount, spelled
+from tenantry.spec.quantity import amount, canonical, spelled
 from tenantry.spec.quota import COMPUTE, tightest
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
 from tenantry.spec.tenant import LimitRange, NamespaceSpec
@@ -34,6 +34,7 @@ from tenantry.text import some
 LIMIT_RANGE = ("", "LimitRange")
 QUOTA = ("", "ResourceQuota")
 
+_FIELDS = ("default", "defaultRequest", "min", "max")
 _POD_COUNTS = ("pods", "count/pods")
 # One setting can call for another: a higher default takes more of the quota.
 _MOST_ROUNDS = 8
@@ -267,14 +268,22 @@ class NamespaceResources:
 
 
 def _entries_of(limit_range: KubeObject) -> list[Body]:
-    """Returns a LimitRange's entries for containers."""
-    return [e for e in maps(limit_range.body, "spec", "limits") if e.get("type") == "Container"]
+    """Returns a LimitRange's entries for containers, less amounts that no container can have."""
+    entries = (e for e in maps(limit_range.body, "spec", "limits") if e.get("type") == "Container")
+    return [{field: dict(_readable(entry, field)) for field in _FIELDS} for entry in entries]
+
+
+def _readable(entry: Body, field: str) -> Iterator[tuple[str, str]]:
+    """Yields each resource in a field of an entry, with its amount, if that can be read."""
+    for resource, value in text_map(entry, field).items():
+        with suppress(ValueError):
+            yield resource, canonical(value)
 
 
 def _combined(entries: Sequence[Body]) -> Body:
     """Returns one entry with the first defaults of some, and the narrowest of their bounds."""
     combined: Body = {}
-    for field in ("default", "defaultRequest", "min", "max"):
+    for field in _FIELDS:
         pairs = [pair for entry in reversed(entries) for pair in text_map(entry, field).items()]
         if field in ("min", "max"):
             pairs.sort(key=lambda pair: amount(pair[1]), reverse=field == "max")

@@ -75,6 +75,7 @@ class Servers:
                         self._of_controller[word.partition("=")[2]].append((key, pod))
         self.behind = cache(self._behind)
         self.of_gateway = cache(self._of_gateway)
+        self.proxies = cache(self._proxies)
         self._of_class = cache(self._serving_class)
 
     def named(self, *names: str) -> list[Labelled]:
@@ -93,7 +94,7 @@ class Servers:
         ]
 
     def of_ingress(self, ingress: KubeObject, class_name: str) -> list[Labelled]:
-        """Returns the pods that may be the proxy of an Ingress."""
+        """Returns the pods of an Ingress's proxy, if its address or its IngressClass shows them."""
         addresses = _addresses(maps(ingress.body, "status", "loadBalancer", "ingress"))
         return self._at(addresses) or self._of_class(class_name)
 
@@ -109,7 +110,7 @@ class Servers:
         return [pod for service in services for pod in self.behind(service.key)]
 
     def _serving_class(self, name: str) -> list[Labelled]:
-        """Returns the pods of an IngressClass's controller, or else those of any known proxy."""
+        """Returns the pods of an IngressClass's controller."""
         if found := self._objects.get(Key(*INGRESS_CLASS, "", name)):
             labels = {
                 key: found.labels[key] for key in (APP_NAME, _INSTANCE) if key in found.labels
@@ -117,6 +118,10 @@ class Servers:
             pods = self._of_controller.get(text(found.body, "spec", "controller"), [])
             if pods := pods or (self.pods.labelled(labels) if APP_NAME in labels else []):
                 return pods
+        return []
+
+    def _proxies(self, name: str) -> list[Labelled]:
+        """Returns the pods of the known proxies that a class's name suggests, or else of all."""
         return self.named(*(each for each in _PROXIES if name in each)) or self.named(*_PROXIES)
 
     def _of_gateway(self, key: Key) -> list[Labelled]:

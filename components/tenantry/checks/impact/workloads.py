@@ -17,6 +17,8 @@ POD = ("", "Pod")
 _CONTAINER_LISTS = ("initContainers", "containers")
 # Any controller may make these, with names that change at each run or rollout.
 _PARTS = ("Pod", "ReplicaSet", "ReplicationController", "Job")
+_LONGEST_CHAIN = 4
+"""A pod has two built-in workloads above it, as a Job and a CronJob. This leaves room for more."""
 _MIRROR = "kubernetes.io/config.mirror"
 _DEFAULTED = re.compile(r"[:;] ([^:;]+) (request|limit) for (?:init )?container ([-a-z0-9]+)")
 
@@ -104,8 +106,8 @@ def _owners(obj: KubeObject, objects: Inventory) -> list[KubeObject]:
     chain = [obj]
     while (key := _controller(chain[-1])) and is_workload(key) and key[:2] != POD:
         owner = objects.get(key)
-        # Anyone who can write an object can make up its owners, also in a circle.
-        if owner is None or any(each.key == key for each in chain):
+        # Anyone who can write an object can make up its owners, in a circle or a long line.
+        if owner is None or len(chain) == _LONGEST_CHAIN:
             return chain if owner is None else [obj]
         chain.append(owner)
     return chain
