@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.support.clusters import eventually
+from tests.support.crashes import kill_at
 from tests.support.fleet import CLUSTERS, managed
 from tests.support.living import claim, config_map, deployment
 
@@ -46,7 +47,11 @@ SHOP = {
     "network": {"ingress": {"edge": {"namespace": "edge", "ports": [80]}}},
     "namespaces": {"shop": {}, "shop-lab": {}},
 }
-BANK = {"owners": {"users": ["bob"]}, "decommission": "release"}
+BANK = {
+    "owners": {"users": ["bob"]},
+    "decommission": "release",
+    "namespaces": {"bank": {}, "bank-old": {}},
+}
 FROZEN = """
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -226,21 +231,35 @@ def workloads(cluster):
     return {each["metadata"]["uid"]: each["spec"] for each in found}
 
 
-def test_a_release_that_cannot_finish_says_so_and_the_next_deploy_does(project, cluster):
+def test_a_release_names_what_relied_on_the_tenants_label_or_its_defaults(project, cluster):
+    project.write("stacks/tenants/bank.yaml", json.dumps(BANK | {"namespaces": {"bank": {}}}))
+    cluster.kubectl("create", "quota", "own", "--hard=requests.cpu=1", "-n", "bank-old")
     manifests = [config_map("settings", a="1"), claim("data"), deployment()]
-    deploy(
+    output = deploy(
         project,
         decommission="release",
         limits={},
         manifests=manifests,
-        operators={"kubeless": {}},
+        operators={"kubeless": {"watch": "*"}},
     )
+    assert "bank-old leaves the tenant bank, so its connections to and from bank are cut" in output
+    assert "ResourceQuota bank-old/own refuses each new pod" in output
+
+
+def test_a_release_that_is_killed_or_refused_is_finished_by_the_next_deploy(project, cluster):
     before = workloads(cluster)
     assert len(before) >= 3
     cluster.kubectl("apply", "-f", "-", input=FROZEN)
     label = ("label", "configmap", "settings", "a=b", "-n", "shop")
     eventually(lambda: "frozen" in as_owner(cluster, *label).stderr)
     (project.stacks / "tenants/shop.yaml").unlink()
+    assert "tenantry-kubeless-owners" in str(cluster.get("rolebindings", namespace="shop-lab"))
+    kill_at(project, cluster, "shop", "DELETE", "limitranges")
+    assert "LimitRange tenantry" in restrictions(cluster, "shop")
+    assert "NetworkPolicy tenantry-allow" not in restrictions(cluster, "shop")
+    assert "NetworkPolicy tenantry-allow" in restrictions(cluster, "shop-lab")
+    assert "-owners" not in str(cluster.get("rolebindings", namespace="shop-lab"))
+
     result = project.up("dev", preview=False, check=False)
     output = " ".join(result.output.split())
     assert result.returncode and "release of Namespace shop is not finished" in output, output

@@ -1,11 +1,14 @@
 """Cuts a deploy short, and compares what a cluster holds with what the files say."""
 
+import select
+import socket
 import time
 
 from tenantry.fleet.reader import Fleet
 from tenantry.objects.model import DEPLOY_NOTES, STACK, masked
 from tenantry.pipeline import load_cluster
 from tests.support.fleet import client_of, managed
+from tests.support.tenants import manifest
 
 UP = {
     "pulumi": ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive", "--stack=dev"),
@@ -30,6 +33,29 @@ def wait_for(process, condition):
             return False
         time.sleep(0.01)
     return True
+
+
+def kill_at(project, cluster, namespace, operation, resource):
+    """Kills `pulumi up` in the middle of one write, which a webhook that never answers holds up."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation]}
+        hook = {
+            "name": "silent.example.com",
+            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}/"},
+            "rules": [rule | {"resources": [resource]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+        }
+        kind = "ValidatingWebhookConfiguration"
+        cluster.apply(manifest("admissionregistration.k8s.io/v1", kind, "silent", webhooks=[hook]))
+        process = project.spawn(*UP["pulumi"])
+        reached = wait_for(process, lambda: select.select([silent], [], [], 0)[0])
+        assert reached, process.communicate()
+        project.kill(process)
+    cluster.kubectl("delete", kind, "silent")
+    project.unlock("dev")
 
 
 def assert_converged(project, cluster):

@@ -3,19 +3,25 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
+from tenantry.checks.isolation.network import DIRECTIONS, peers_in
 from tenantry.errors import Problem, SpecPath
+from tenantry.kube.client import Client
+from tenantry.kube.snapshot import Snapshot
 from tenantry.live.preflight.model import Preflight, Proposal
-from tenantry.objects.audit import is_audited
+from tenantry.objects.audit import is_audited, is_restriction
 from tenantry.objects.cilium import is_twin
 from tenantry.objects.closed_pods import is_own_pods_policy
 from tenantry.objects.kinds import RBAC
+from tenantry.objects.lenient import text, text_map
 from tenantry.objects.live import LiveObject
-from tenantry.objects.model import Key, KubeObject, namespace_key
-from tenantry.objects.namespace import FOUNDATION, TITLES
+from tenantry.objects.model import TENANT, Key, KubeObject, namespace_key
+from tenantry.objects.namespace import FOUNDATION
 from tenantry.plan.fences import default_deny_key, is_policy
 from tenantry.plan.lifecycle import is_namespace
-from tenantry.plan.release import is_deleted_by_release
+from tenantry.plan.release import is_deleted_by_release, is_released_with
 from tenantry.text import some
+
+_NEED_A_VALUE = {"cpu", "memory"}
 
 
 def settle(proposal: Proposal, result: Preflight) -> None:
@@ -29,13 +35,17 @@ def settle(proposal: Proposal, result: Preflight) -> None:
     result.deleted_first |= {live.key: live for live in _released_members(result)}
     _order_new_fences(proposal, result)
     result.notices += _notices(result, {obj.key.name: obj.origin for obj in namespaces})
+    result.notices += _cut_off_by_release(proposal, result)
 
 
 def _released_members(result: Preflight) -> Iterator[LiveObject]:
     """Yields the bindings of the released namespaces' members, since access is revoked first."""
-    for name in result.released:
-        keys = (Key(RBAC, "RoleBinding", name, binding) for binding in TITLES)
-        yield from filter(None, (result.snapshot.get(k) for k in keys if k in result.leaving))
+    for key, obj in result.leaving.items() if result.released else ():
+        live, home = result.snapshot.get(key), result.snapshot.get(namespace_key(key.namespace))
+        if live and home and key.namespace in result.released and key.group == RBAC:
+            is_ours = live.stack in result.stacks and is_released_with(live, home)
+            if is_ours and is_deleted_by_release(obj):
+                yield live
 
 
 def _order_new_fences(proposal: Proposal, result: Preflight) -> None:
@@ -67,7 +77,7 @@ def _order_new_fences(proposal: Proposal, result: Preflight) -> None:
 def _notices(result: Preflight, origins: Mapping[str, SpecPath]) -> Iterator[Problem]:
     """Says which namespaces lose their fence, and which other policies then decide alone."""
     lifted = {key.namespace for key in result.lifted if key == default_deny_key(key.namespace)}
-    left = _policies_left(result, lifted | result.released)
+    left = _restrictions_left(result, lifted | result.released)
     for name in sorted(lifted | result.released):
         if name in lifted:
             what = "goes under audit, so this deploy deletes its quota, LimitRange and policies"
@@ -77,21 +87,60 @@ def _notices(result: Preflight, origins: Mapping[str, SpecPath]) -> Iterator[Pro
                 "and policies go, and its workloads stay"
             )
         yield Problem(f"{namespace_key(name)} {what}", origins.get(name, ()))
-        if left[name]:
+        if quotas := _needing_defaults(left[name], result.snapshot.client):
             yield Problem(
-                f"without tenantry's policies, the pods that {some(left[name])} selects get only "
+                f"without tenantry's LimitRange, {some(quotas)} refuses each new pod that does not "
+                "give its own CPU and memory; add a LimitRange with defaults first",
+                origins.get(name, ()),
+            )
+        if policies := [str(live.key) for live in left[name] if is_policy(live.key)]:
+            yield Problem(
+                f"without tenantry's policies, the pods that {some(policies)} selects get only "
                 "what is allowed there, which may leave out DNS and the tenant's other pods",
                 origins.get(name, ()),
             )
 
 
-def _policies_left(result: Preflight, namespaces: Collection[str]) -> dict[str, list[str]]:
-    """Names the NetworkPolicies that stay in these namespaces."""
-    left: dict[str, list[str]] = defaultdict(list)
+def _restrictions_left(
+    result: Preflight, namespaces: Collection[str]
+) -> dict[str, list[LiveObject]]:
+    """Returns the policies, quotas and LimitRanges that stay in these namespaces."""
+    left: dict[str, list[LiveObject]] = defaultdict(list)
     for live in result.snapshot if namespaces else ():
         key = live.key
-        if is_policy(key) and key.namespace in namespaces and not is_own_pods_policy(live):
+        if is_restriction(key) and key.namespace in namespaces and not is_own_pods_policy(live):
             is_ours = key.namespace in result.released and key in result.leaving and live.tenant
             if not (key in result.lifted or (is_ours and is_deleted_by_release(live))):
-                left[key.namespace].append(str(key))
+                left[key.namespace].append(live)
     return left
+
+
+def _needing_defaults(left: Collection[LiveObject], client: Client) -> list[str]:
+    """Names a namespace's quotas that count CPU or memory, if no LimitRange stays beside them."""
+    if any(live.key.kind == "LimitRange" for live in left):
+        return []
+    quotas = Snapshot(client)
+    quotas.read_each(live for live in left if live.key.kind == "ResourceQuota")
+    return [
+        str(quota.key)
+        for quota in quotas
+        if any(e.rpartition(".")[2] in _NEED_A_VALUE for e in text_map(quota.body, "spec", "hard"))
+    ]
+
+
+def _cut_off_by_release(proposal: Proposal, result: Preflight) -> Iterator[Problem]:
+    """Names the namespaces whose policies know a released one only by its tenant's label."""
+    allowing: dict[str, set[str]] = defaultdict(set)
+    for obj in proposal.selection.objects if result.released else ():
+        for direction in DIRECTIONS if is_policy(obj.key) else ():
+            for _, peer, _ in peers_in(obj, direction):
+                tenant = text(peer, "namespaceSelector", "matchLabels", TENANT)
+                allowing[tenant].add(obj.key.namespace)
+    for name in sorted(result.released):
+        live = result.snapshot.get(namespace_key(name))
+        if live and live.tenant and (others := sorted(allowing[live.tenant])):
+            yield Problem(
+                f"{live.key} leaves the tenant {live.tenant}, so its connections to and from "
+                f"{some(others)} are cut. For those in use, first add entries with `namespace: "
+                f"{name}` to `network` there"
+            )
