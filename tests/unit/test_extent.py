@@ -1,5 +1,6 @@
 """The rules by which a deploy runs in part or not at all. `tests/live/test_extent.py` runs them."""
 
+import json
 import sys
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -14,12 +15,15 @@ from tenantry.components.support.record import Record, checksum, code_digest, un
 from tenantry.components.support.recorder import Request
 from tenantry.fleet.stack_configs import StackConfigs
 from tenantry.live.preflight.model import Preflight
+from tenantry.objects.model import MISSING, Key
+from tenantry.objects.namespace import FOUNDATION
 from tenantry.objects.selection import scoped
 from tenantry.pipeline import from_spec
 from tenantry.rollout.conditions import conditions, why_unforeseeable
 from tenantry.rollout.extent import is_as_recorded, narrowed
 from tenantry.rollout.runner import PulumiProject
 from tenantry.rollout.stack import PulumiStack
+from tenantry.rollout.state import read_decrypted
 from tenantry.spec.cluster import ClusterSpec
 
 TEMPLATES = Path(record.__file__).parents[2] / "templates"
@@ -83,6 +87,7 @@ def test_any_other_program_runs_in_full(tmp_path, program):
         ({"tenantry/__init__.py": ""}, {}, "own tenantry/__init__.py"),
         ({}, {"PULUMI_OPTION_REFRESH": "true"}, "$PULUMI_OPTION_REFRESH"),
         ({}, {"PULUMI_CONFIG_P_TOKEN": "x"}, "$PULUMI_CONFIG_P_TOKEN"),
+        ({}, {"PULUMI_CONTINUE_ON_ERROR": "true"}, "$PULUMI_CONTINUE_ON_ERROR"),
     ],
 )
 def test_so_does_whatever_else_steers_pulumi(tmp_path, files, env, reason):
@@ -118,6 +123,29 @@ def test_a_finding_of_a_kind_that_is_added_later_calls_for_a_full_run():
     idle = Later(*[object()] * 4, {}, object())
     assert unusual_work(idle) is None
     assert unusual_work(replace(idle, released=["shop"]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "is_unusual"),
+    [
+        ("ResourceQuota", MISSING, True),
+        ("PersistentVolumeClaim", MISSING, True),
+        ("ConfigMap", MISSING, False),
+        ("PersistentVolumeClaim", "spec.storageClassName", False),
+    ],
+)
+def test_a_deploy_that_lifts_a_protection_is_followed_by_a_full_one(kind, reason, is_unusual):
+    lifecycle = SimpleNamespace(holds_data=lambda key: key.kind == "PersistentVolumeClaim")
+    replaced = {Key("", kind, "shop", FOUNDATION): reason}
+    preflight = Preflight(None, None, lifecycle, None, {}, None, replaced=replaced)
+    assert bool(unusual_work(preflight)) is is_unusual
+
+
+def test_data_with_the_keys_of_a_resource_is_read_as_it_is():
+    data = {"urn": "urn:pulumi:other", "custom": "true", "outputs": "text"}
+    resource = {"urn": ROOT, "custom": True, "outputs": {"data": data, "__inputs": {}}}
+    (read,) = read_decrypted(json.dumps({"deployment": {"resources": [resource]}}))["resources"]
+    assert read["outputs"] == {"data": data}
 
 
 def at(seconds):

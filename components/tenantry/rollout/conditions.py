@@ -16,7 +16,14 @@ _PROJECT_KEYS = frozenset(
     {"name", "description", "author", "website", "license", "template"}
     | {"runtime", "requiredPulumiVersion", "stackConfigDir", "backend", "config"}
 )
-_STEERING_VARIABLES = ("PULUMI_OPTION_", "PULUMI_CONFIG", "PULUMI_PYTHON_CMD", "PULUMI_DEBUG_PROV")
+_STEERING_VARIABLES = (
+    "PULUMI_OPTION_",
+    "PULUMI_CONFIG",
+    "PULUMI_PYTHON_CMD",
+    "PULUMI_DEBUG_PROV",
+    # The program then runs to its end after a failed step, and would record that step as done.
+    "PULUMI_CONTINUE_ON_ERROR",
+)
 _LOCK_FILES = ("uv.lock", "poetry.lock")
 """Pulumi uses the environment of such a file, unless Pulumi.yaml names a toolchain."""
 _PROVIDER_VARIABLES = "PULUMI_K8S_"

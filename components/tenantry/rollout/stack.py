@@ -21,7 +21,7 @@ from tenantry.rollout.damage import BackendFiles, DamagedState
 from tenantry.rollout.events import Tally
 from tenantry.rollout.preview import read_preview
 from tenantry.rollout.runner import PulumiProject, project_name
-from tenantry.rollout.state import State, read_decrypted, read_state
+from tenantry.rollout.state import State, is_resource, read_decrypted, read_state
 from tenantry.text import relayed
 
 _SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
@@ -84,8 +84,7 @@ class PulumiStack:
             """Unwraps secrets as JSON is parsed, and blanks any resource that is not a Secret."""
             if PULUMI_SIGNATURE in found and "plaintext" in found:
                 return json.loads(found["plaintext"], object_hook=decrypted)
-            is_resource = "urn" in found and "custom" in found
-            if is_resource and found.get("type") != "kubernetes:core/v1:Secret":
+            if is_resource(found) and found.get("type") != "kubernetes:core/v1:Secret":
                 return {"urn": "", "type": ""}
             return found
 

@@ -67,7 +67,7 @@ def read_decrypted(exported: str) -> Body:
     def plain(found: Body) -> Any:
         if PULUMI_SIGNATURE in found and "plaintext" in found:
             return json.loads(found["plaintext"], object_hook=plain)
-        if "urn" in found and "custom" in found:
+        if is_resource(found):
             inputs, outputs = found.get("inputs") or {}, found.get("outputs") or {}
             found["inputs"] = {
                 k: inputs[k] for k in ("apiVersion", "kind", "metadata") if k in inputs
@@ -76,6 +76,12 @@ def read_decrypted(exported: str) -> Body:
         return found
 
     return dict(json.loads(exported, object_hook=plain).get("deployment") or {})
+
+
+def is_resource(found: Body) -> bool:
+    """Whether a JSON object is one of the state's resources, and not data that has their keys."""
+    is_urn = str(found.get("urn")).startswith("urn:pulumi:")
+    return is_urn and isinstance(found.get("custom"), bool)
 
 
 def state_of(deployment: Body) -> State:

@@ -20,7 +20,8 @@ import pulumi
 from tenantry.components.support.checks import Checked
 from tenantry.live.preflight.model import Preflight
 from tenantry.objects.controllers import SecretChecksum
-from tenantry.plan.lifecycle import is_namespace
+from tenantry.objects.model import MISSING
+from tenantry.plan.lifecycle import is_fence, is_namespace
 from tenantry.plan.teardowns import crds_by_operator
 from tenantry.spec.secret import SecretInput, SecretRef, SecretText
 from tenantry.spec.stacks import team_stacks
@@ -116,6 +117,10 @@ def unusual_work(preflight: Preflight) -> str | None:
     leaving = preflight.stored.keys() & {*preflight.leaving, *preflight.given_up}
     if preflight.finalizations or any(map(is_namespace, leaving)):
         return "a namespace or a controller leaves the stack"
+    # Pulumi replaces nothing that is protected, so only the next deploy protects these again.
+    missing = (key for key, reason in preflight.replaced.items() if reason == MISSING)
+    if any(is_fence(key) or preflight.lifecycle.holds_data(key) for key in missing):
+        return "data or a part of a fence is created again"
     known = _ASKS_FOR_NOTHING | _NAMES_OBJECTS_TO_WRITE
     if any(getattr(preflight, each.name) for each in fields(preflight) if each.name not in known):
         return "the checks found more to do than to write objects"
