@@ -66,6 +66,16 @@ def test_plain_pulumi_shares_its_state(project):
     assert project.preview_steps("production") == []
 
 
+def test_a_missing_or_wrong_passphrase_gets_a_remedy(project):
+    missing = ("env", "-u", "PULUMI_CONFIG_PASSPHRASE")
+    wrong = ("env", "PULUMI_CONFIG_PASSPHRASE=wrong")
+    for shell, cause in ((missing, "needs its passphrase"), (wrong, "incorrect passphrase")):
+        result = project.run(*shell, "tenantry", "up", "--yes", "prod", check=False)
+        assert result.returncode == 1 and cause in result.stderr, result.output
+        assert "export PULUMI_CONFIG_PASSPHRASE" in result.stderr
+        assert "Pulumi ran" not in result.stderr
+
+
 def test_the_wrong_cluster_is_refused_and_the_state_is_kept(project, clusters):
     known = [resource["urn"] for resource in project.state("production")]
     project.use_contexts({"prod": clusters["dev"]})

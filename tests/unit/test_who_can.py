@@ -197,5 +197,5 @@ def test_rights_over_roles_elsewhere_and_over_kubelets_lead_to_an_account(tmp_pa
 
 def test_a_question_with_no_namespace_says_whom_it_leaves_out(tmp_path):
     stacks = write_fleet(tmp_path)
-    assert "Add --namespace" in ask(stacks, "who-can dev get secret/db").out
-    assert "Add --namespace" not in ask(stacks, "who-can dev get nodes").out
+    assert "add --namespace" in ask(stacks, "who-can dev get secret/db").out
+    assert "add --namespace" not in ask(stacks, "who-can dev get nodes").out

@@ -24,7 +24,7 @@ _REFUSED = "`tenantry check` would refuse those lines where they are shown:"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     end = "a namespace, NAMESPACE/WORKLOAD or an IP address"
     parser.add_argument("source", metavar="FROM", help=end)
     parser.add_argument("target", metavar="TO", help=f"the same, or {DNS}, or {API_SERVER}")
@@ -71,7 +71,7 @@ def _ask_files(
         if typed == DNS and typed not in known:
             return ends.dns_end(spec)
         ends.refuse_slip(typed, spec, known, fleet.folder.tenants)
-        return ends.end_in_namespace(typed, objects)
+        return ends.end_in_namespace(typed, objects, is_live=False)
 
     source, target = _narrowed(end_for(args.source), end_for(args.target), args)
     inside = [end.namespace for end in (source, target) if end.namespace]
@@ -130,7 +130,7 @@ def _ask_cluster(
         if typed in found:
             return found[typed]
         if (name := ends.namespace_in(typed)) in existing:
-            return ends.end_in_namespace(typed, objects)
+            return ends.end_in_namespace(typed, objects, is_live=True)
         if typed == API_SERVER:
             return questions.read_api_server(client)
         if typed == DNS:

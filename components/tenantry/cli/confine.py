@@ -32,16 +32,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("manifests", type=Path, nargs="+", metavar="MANIFEST", help="files or folders, CRDs too")
     add("--name", help="the operator's key in tenants' files (default: the first file's name)")
-    add("--watch-flag", metavar="FLAG", help="a flag that names its namespace, such as --namespace")
-    add("--watch-env", metavar="NAME", help="a variable that does, such as WATCH_NAMESPACE")
+    add(
+        "--watch-flag",
+        metavar="FLAG",
+        help="the controller's flag for the namespace to watch, such as --namespace",
+    )
+    add(
+        "--watch-env",
+        metavar="NAME",
+        help="its environment variable for that namespace, such as WATCH_NAMESPACE",
+    )
     add(
         "--container",
         action="append",
         default=[],
         metavar="NAME",
-        help="gets the flag or variable; repeatable (default: each controller's main container)",
+        help="a container that gets the flag or variable; repeatable "
+        "(default: each controller's main container)",
     )
-    add("--release", default="", metavar="VERSION", help="upstream's version, stamped on the CRDs")
+    add(
+        "--release",
+        default="",
+        metavar="VERSION",
+        help="the operator's version, recorded on its CRDs",
+    )
     add(
         "--allow-reads",
         metavar="REASON",
@@ -61,7 +75,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="MANIFEST",
-        help="what a definition with no record was made from, to tell its edits; repeatable",
+        help="with --force, the manifest that the definition was made from, if .confined/ has "
+        "no record of it; repeatable",
     )
     options.add_format(parser)
     _accept_dashed_value(parser, "--watch-flag")

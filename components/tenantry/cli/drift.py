@@ -20,7 +20,7 @@ _FORMATS = {"text": formats.as_text, "json": formats.as_json}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     parser.add_argument(
         "--repair", action="store_true", help="restore the declared state; deletes no data"
     )

@@ -11,7 +11,7 @@ from tenantry.report.explain import as_json, print_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     parser.add_argument("path", metavar="PATH", help="such as tenants.shop.podSecurity")
     options.add_format(parser)
 

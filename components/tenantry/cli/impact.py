@@ -16,7 +16,7 @@ from tenantry.text import visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     options.add_format(parser)
 
 

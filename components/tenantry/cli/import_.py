@@ -16,7 +16,7 @@ _FORMATS = {"text": imported.as_text, "json": imported.as_json}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     parser.add_argument(
         "--group-by",
         metavar="LABEL",

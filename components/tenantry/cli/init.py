@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> int:
     print_lines(f"Wrote a project in {target}:")
     for relative in sorted(files):
         print(f"  {relative}")
+    print("\nFor a cluster of your own, name its context in stacks/clusters.yaml, and create")
+    print("its stack with `pulumi stack init dev`.")
     print("\nTry it on a local cluster, with tenantry's Python environment active:")
     if not target.samefile(Path.cwd()):
         print_lines(f"  cd {shlex.quote(str(target))}")

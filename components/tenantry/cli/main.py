@@ -16,28 +16,28 @@ from pathlib import Path
 from typing import NoReturn
 
 from tenantry.errors import Refusal, TenantryError
-from tenantry.text import visible
+from tenantry.text import did_you_mean, visible
 
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit code`.
 COMMANDS = {
     "init": "write a new project",
     "import": "write tenant files for the namespaces of a cluster that is in use",
-    "check": "validate the fleet and prove that its tenants are isolated",
+    "check": "validate the files and prove that the tenants are isolated",
     "render": "print a cluster's objects as YAML, with secrets masked",
     "explain": "show a value, and each file and line that set it",
     "can-reach": "say whether one namespace or address can connect to another, and why",
-    "who-can": "list everyone who may make a request, and how",
+    "who-can": "list everyone who may do something, such as read a Secret, and why",
     "secrets": "list the secrets that each stack needs, lacks or no longer uses",
     "status": "show each tenant's controllers, the pods that do not start, and its quota",
     "clusters": "list the clusters",
     "schema": "print JSON Schemas for the files in stacks/",
-    "diff": "show what changes in every cluster, against a git ref or a folder",
+    "diff": "show what changes since a git ref or against a folder, from the files alone",
     "report": "write an HTML page about the fleet",
     "crd-check": "say whether a CRD upgrade is safe",
     "confine": "turn an operator's install manifest into a per-namespace operator",
     "vendor": "copy teams' files, pinned URLs, Helm charts and Kustomize folders into stacks/",
-    "preview": "run pulumi preview over many stacks, as one report",
-    "up": "deploy many stacks, in waves",
+    "preview": "show what a deploy would do now, by asking Pulumi and the clusters",
+    "up": "deploy the clusters with Pulumi, in waves",
     "verify": "ask a cluster's API server whether its tenants are isolated",
     "drift": "compare a live cluster with its files",
     "impact": "say what runs in a cluster now and would break under the files",
@@ -45,6 +45,7 @@ COMMANDS = {
     "demo": "deploy the fleet to local clusters and show the result",
 }
 
+_STACKS_HELP = "the folder that has clusters.yaml and tenants/ (default: stacks)"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -55,13 +56,23 @@ class _Parser(argparse.ArgumentParser):
         super().error(visible(message))
 
 
+class _Version(argparse.Action):
+    """Prints the installed version, which is slow to look up and so is read only when asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(parser.prog, importlib.import_module("importlib.metadata").version("tenantry"))
+        parser.exit()
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     """Builds the parser. Only the chosen command gets its arguments, and so is imported."""
     parser = _Parser(
         prog="tenantry",
         description="Many teams on shared Kubernetes clusters.",
-        epilog="Exit codes: 0 fine, 1 findings or a refusal, 2 bad input or usage.",
+        epilog="Start with `tenantry init DIR`, and run the other commands in that folder. "
+        "Exit codes: 0 fine or yes, 1 findings, a refusal or no, 2 bad input or usage.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -73,11 +84,21 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
                 type=Path,
                 default=Path("stacks"),
                 metavar="DIR",
-                help="the fleet's folder (default: stacks)",
+                help=argparse.SUPPRESS if name == "init" else _STACKS_HELP,
             )
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    """Parses a command line. With no command it shows the help, and it names a misspelled one."""
+    parser = _parser(words[0] if words else None)
+    if not words:
+        parser.exit(2, parser.format_help())
+    if words[0] not in COMMANDS and not words[0].startswith("-"):
+        parser.error(f'there is no command "{words[0]}"; {did_you_mean(words[0], COMMANDS)}')
+    return parser.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -94,7 +115,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
     try:
         try:
-            args = _parser(words[0] if words else None).parse_args(words)
+            args = _parse(words)
             code: int = args.run(args)
         finally:
             sys.stdout.flush()

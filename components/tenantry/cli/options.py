@@ -12,6 +12,11 @@ def add_clusters(parser: argparse.ArgumentParser, or_stacks: bool = False) -> No
     parser.add_argument("clusters", nargs="*", metavar="CLUSTER", help=f"{what} (default: all)")
 
 
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    """Adds the one cluster to work on."""
+    parser.add_argument("cluster", metavar="CLUSTER", help="a cluster's name in clusters.yaml")
+
+
 def add_teams(parser: argparse.ArgumentParser) -> None:
     """Adds the flags that narrow a command to some of each cluster's stacks."""
     group = parser.add_mutually_exclusive_group()
@@ -35,13 +40,15 @@ def add_format(
     parser: argparse.ArgumentParser, formats: Collection[str] = ("text", "json")
 ) -> None:
     """Adds `--format`, whose default is the first of `formats`."""
-    parser.add_argument("--format", choices=formats, default=next(iter(formats)))
+    parser.add_argument(
+        "--format", choices=formats, default=next(iter(formats)), help="default: %(default)s"
+    )
 
 
 def add_live(parser: argparse.ArgumentParser, what: str) -> None:
     """Adds `--live`, with which a question reads `what` from the cluster."""
     parser.add_argument(
-        "--live", action="store_true", help=f"ask the cluster's {what}, and not the files'"
+        "--live", action="store_true", help=f"read the {what} from the cluster instead of the files"
     )
 
 

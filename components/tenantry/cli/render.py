@@ -13,7 +13,7 @@ from tenantry.pipeline import load_cluster
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     options.add_format(parser, ("yaml", "json"))
 
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="only this one; repeat it for more",
+        help="only this tenant; repeat it for more",
     )
     options.add_format(parser, _FORMATS)
 
@@ -33,6 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Prints each cluster's tenants. Exits 1 if one has a problem, or a cluster cannot be read."""
     fleet, wanted = Fleet(args.stacks), set(args.tenant)
+    for name in args.clusters:
+        is_place = name in fleet.folder.clusters or name in fleet.folder.profiles
+        if name in fleet.folder.tenants and not is_place:
+            raise BadInput(f"{name} is a tenant, not a cluster; write --tenant {name}")
     load = partial(load_cluster, fleet, memo=TenantMemo(), ordered=False)
     clusters = for_each_cluster(fleet.select(args.clusters), load)
     running = {name for cluster in clusters for name in cluster.spec.tenants}

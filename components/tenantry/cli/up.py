@@ -42,7 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_parallel(parser)
     parser.add_argument(
-        "--prune", action="store_true", help="delete the orphans that hold no data afterwards"
+        "--prune",
+        action="store_true",
+        help="afterwards, delete objects that tenantry deployed and has lost track of, "
+        "unless they hold data",
     )
     add_objects_argument(parser)
     options.add_full(parser)

@@ -28,7 +28,7 @@ _LONGEST_TIMEOUT = 3600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     options.add_format(parser, _FORMATS)
     parser.add_argument(
         "--traffic",

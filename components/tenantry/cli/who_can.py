@@ -16,7 +16,7 @@ _FORMATS = {"text": formats.as_text, "json": formats.as_json}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cluster", metavar="CLUSTER")
+    options.add_cluster(parser)
     parser.add_argument("verb", metavar="VERB", help="such as get, list, create or delete")
     parser.add_argument(
         "resource",

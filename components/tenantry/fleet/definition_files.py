@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from tenantry.errors import BadInput, Problem, Refusal
 from tenantry.files import write_whole
 from tenantry.fleet.definitions import read_definitions
+from tenantry.fleet.finding import require_folder
 from tenantry.fleet.yaml_in import parse_documents, read_bytes, read_map, shown
 from tenantry.objects.custom import CustomSchemas
 from tenantry.objects.model import Body, KubeObject
@@ -32,8 +33,7 @@ class DefinitionFile:
     """The file of one operator's definition, which need not exist yet."""
 
     def __init__(self, stacks: Path, name: str) -> None:
-        if not stacks.is_dir():
-            raise BadInput(f"{stacks}: no such folder; run this in a project, or pass --stacks DIR")
+        require_folder(stacks)
         self._name = name
         paths = [stacks / "operators" / f"{name}{suffix}" for suffix in (".yaml", ".yml")]
         self.path = next(filter(Path.exists, paths), paths[0])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.copies import Copies
+from tenantry.fleet.finding import require_folder
 from tenantry.fleet.links import dead_link, files_below
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.references import whole_reference
@@ -41,11 +42,7 @@ class Folder:
         self._tally = Tally("with this file the fleet's own files have {}; split the fleet")
         if fault := dead_link(root):
             raise BadInput(f"{root} {fault}")
-        if not root.is_dir():
-            raise BadInput(
-                f"{root}: no such folder; run this in a project, pass --stacks DIR, "
-                "or start a project with `tenantry init DIR`"
-            )
+        require_folder(root)
         top = self._top_files()
         if "clusters" not in top:
             message = "is missing; list each cluster in it, as in dev: {context: kind-dev}"

@@ -108,6 +108,8 @@ def _resolve_ref(ref: str, stacks: Path) -> str:
             "this clone is shallow, so run `git fetch --unshallow origin "
             "'+refs/heads/*:refs/remotes/origin/*'`, or give actions/checkout `fetch-depth: 0`"
         )
+    elif not _git(stacks, "rev-list", "--all", "--max-count=1").stdout:
+        remedy = "this repository has no commit yet, so commit the files before you change them"
     else:
         remedy = "run `git fetch`, or choose one from `git branch --all`"
     raise BadInput(f"--base {ref}: no such folder or git ref; {remedy}")

@@ -185,8 +185,8 @@ def read_context(name: str | None, text: str | None, paths: str | None) -> KubeC
         return _select(documents, name)
     except UnusableKubeconfig as error:
         source = "the kubeconfig secret" if text else "your kubeconfig"
-        wanted = f'context "{name}"' if name else "context"
-        raise Refusal(f"{source} is not valid or has no usable {wanted}: {error}") from None
+        wanted = f'the context "{name}"' if name else "the current context"
+        raise Refusal(f"cannot use {wanted} of {source}: {error}") from None
 
 
 class _Document(NamedTuple):

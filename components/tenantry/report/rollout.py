@@ -56,11 +56,18 @@ def progress(outcomes: Callable[[], Sequence[Outcome]]) -> Iterator[None]:
         finished.set()
 
 
+def _tells_extent(outcome: Outcome) -> bool:
+    """Whether to say how much Pulumi ran. A full run's reason would seem to explain an error."""
+    if outcome.extent is None:
+        return False
+    return outcome.extent.kind != "full" or not outcome.error or outcome.is_partial
+
+
 def print_outcome(outcome: Outcome) -> None:
     """Says on stderr how one stack's deploy ended, with its warnings and error."""
     took = "" if outcome.status == "skipped" else f" after {outcome.seconds:.0f} s"
     lines = [f"{outcome.name}: {_result(outcome)}{took}"]
-    if outcome.extent:
+    if _tells_extent(outcome):
         lines.append(f"  {visible(str(outcome.extent))}")
     if outcome.recovered:
         lines.append(f"  The state was out of date on {outcome.recovered:,} of the objects.")
@@ -76,7 +83,7 @@ def print_outcome(outcome: Outcome) -> None:
 def print_previewed(cluster: str, has_failed: bool, outcomes: Sequence[Outcome]) -> None:
     """Says on stderr that a cluster's preview has ended, and how much of each stack Pulumi ran."""
     lines = [f"{cluster}: {'failed' if has_failed else 'previewed'}"]
-    for outcome in (each for each in outcomes if each.extent):
+    for outcome in filter(_tells_extent, outcomes):
         stack = f"{outcome.stack}: " if outcomes[1:] or outcome.team else ""
         lines.append(f"  {stack}{visible(str(outcome.extent))}")
     say("\n".join(lines))

@@ -36,7 +36,7 @@ def as_text(answer: Holders, cluster: JudgedCluster, is_live: bool) -> str:
             lines += ["", title, *_section(shown, cluster)]
     if own := sorted({holder.subject for holder in holders if holder.is_kubernetes_own}):
         names = (subject.name.removeprefix("system:serviceaccount:kube-system:") for subject in own)
-        lines += ["", "Kubernetes' own components, whose chains --format json has:"]
+        lines += ["", "Kubernetes' own components can too. Add --format json to see how:"]
         lines += textwrap.wrap(
             ", ".join(names),
             100,
@@ -50,7 +50,11 @@ def as_text(answer: Holders, cluster: JudgedCluster, is_live: bool) -> str:
     request = answer.request
     is_cluster_scoped = (request.group, request.resource.partition("/")[0]) in CLUSTER_RESOURCES
     if not (request.namespace or request.url or is_cluster_scoped):
-        lines += ["", "Those who can in only some namespaces are left out. Add --namespace NS."]
+        lines += [
+            "",
+            "This leaves out everyone who can do it in only some namespaces, such as a tenant's "
+            "members. To see them, add --namespace NS.",
+        ]
     if not is_live:
         lines += [
             "",

@@ -28,6 +28,10 @@ _SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
 _HOLDING = {HOLD_VARIABLE: "true"}
 _WITH_OTHERS = {WITH_OTHERS_VARIABLE: "true"}
 _SERVICE = ("https://", "http://")
+_GIVE_PASSPHRASE = (
+    "export PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE with the one that the "
+    "stack was created with"
+)
 _LOCKED = ("the stack is currently locked", "Another update is currently in progress")
 _CUT_SHORT = re.compile(r"unexpected end of JSON input|invalid character|\bEOF\b")
 
@@ -277,6 +281,10 @@ class PulumiStack:
             return Refusal(f"the stack {self.name} is locked{by}. {self._how_to_unlock}")
         if "no stack named" in said:
             return MissingStack(f"there is no stack {self.name}; run `pulumi stack init {stack}`")
+        if "passphrase must be set" in said:
+            return Refusal(f"the stack {self.name} needs its passphrase; {_GIVE_PASSPHRASE}")
+        if "incorrect passphrase" in said:
+            return Refusal(f"incorrect passphrase for the stack {self.name}; {_GIVE_PASSPHRASE}")
         return Refusal(*relayed(said or "pulumi was stopped before it finished"))
 
 

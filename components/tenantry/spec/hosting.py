@@ -25,10 +25,12 @@ class Dns(Spec):
         None, description="The namespace of the DNS pods. Default: the distribution's."
     )
     pod_labels: Map[LabelKey, LabelValue] = Field(
-        {}, description="Only the pods there with these labels. Default: all."
+        {}, description="The labels that select the DNS pods in that namespace. Default: all."
     )
     port: Port | None = Field(
-        None, description="Those pods' own port, not their Service's. Default: the distribution's."
+        None,
+        description="The port on which the DNS pods listen, which may differ from their Service's. "
+        "Default: the distribution's.",
     )
     cidrs: list[Cidr] | None = Field(
         None,
@@ -56,13 +58,17 @@ class HostingSpec(Spec):
     """What a cluster runs on."""
 
     distribution: DistributionName | None = Field(
-        None, description="The managed Kubernetes that it is. Sets defaults for the keys below."
+        None,
+        description="The managed Kubernetes that the cluster runs. It sets the defaults of `dns` "
+        "and `networkPlugin`.",
     )
     dns: Dns = Field(Dns(), description="Where pods reach DNS.")
     network_plugin: PluginName | None = Field(
-        None, description="What enforces its NetworkPolicies. Default: the distribution's."
+        None,
+        description="The plugin that enforces the cluster's NetworkPolicies. "
+        "Default: the distribution's.",
     )
-    pod_cidrs: list[Cidr] = Field([], description="The ranges of all its pods' addresses.")
+    pod_cidrs: list[Cidr] = Field([], description="The address ranges of all the cluster's pods.")
 
     def hosting(self) -> Hosting:
         """Returns these settings with the distribution's defaults for what they leave out."""

@@ -144,15 +144,19 @@ def refuse_slip(
         )
 
 
-def end_in_namespace(typed: str, objects: Sequence[KubeObject]) -> End:
+def end_in_namespace(typed: str, objects: Sequence[KubeObject], *, is_live: bool) -> End:
     """Reads `NAMESPACE`, or `NAMESPACE/WORKLOAD` for the pods of one of these objects."""
     namespace, name = namespace_in(typed), typed.partition("/")[2]
     if not name:
         return End(namespace, namespace)
     workloads = {obj.key.name: obj for obj in workloads_in(namespace, objects)}
     if name not in workloads:
+        source = "the cluster has" if is_live else "the files have"
+        hint = f"; {did_you_mean(name, workloads)}" if workloads else ""
+        live = [] if is_live else ["To look for it in the cluster, add --live."]
         raise BadInput(
-            f'no pod or workload "{name}" is known in {namespace}; {did_you_mean(name, workloads)}',
+            f'{source} no pod or workload "{name}" in {namespace}{hint}',
+            *live,
             "To ask about any other pod, give its labels with --from-labels or --to-labels.",
         )
     return end_of(workloads[name])

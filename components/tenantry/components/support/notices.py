@@ -109,4 +109,4 @@ def _how_to_see(clusters: set[str | None]) -> str:
         return f"{check} lists them."
     if len(clusters) == 1:
         return f"{preview} lists them."
-    return f"{check} lists those of the files, and {preview} all."
+    return f"{check} lists the ones about the files, and {preview} lists them all."

@@ -17,7 +17,7 @@ _LIMITS = "left out: the tenant's own settings give the namespace its limits"
 _HOOK = "left out: it is a hook for a deletion, a failure or a test, not for an install"
 _OPENS = "left out: it would open the namespace to others; use the tenant's network"
 _UNNEEDED = {
-    ("", "Namespace"): "left out: each copy runs in its tenant's namespace",
+    ("", "Namespace"): "left out: each instance runs in its tenant's namespace",
     ("", "ResourceQuota"): _LIMITS,
     ("", "LimitRange"): _LIMITS,
 }
