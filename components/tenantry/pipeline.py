@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tenantry.checks.isolation.findings import Finding, Locate, Verdict, capped
 from tenantry.checks.judge import judge
-from tenantry.errors import BadInput, Problem, Refusal
+from tenantry.errors import BadInput, Problem, Refusal, SpecPath
 from tenantry.fleet.faults import InvalidCluster, Retelling
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.pins import fetch_objects
@@ -40,6 +40,8 @@ class JudgedCluster:
     """Gives the commit that took back an object's mark `delete`. Only files have a history."""
     own_files: Mapping[str, Node] | None = None
     """Each tenant's file as it was typed, with its overrides for this cluster and no layer."""
+    secret_uses: Sequence[tuple[str, SpecPath]] = ()
+    """Each secret that the files name, with the path that names it."""
 
     @property
     def spec(self) -> ClusterSpec:
@@ -90,7 +92,12 @@ def load_cluster(
                 ordered=ordered,
                 despite_faults=despite_faults,
             )
-        return JudgedCluster(rendering, cluster.tree.locate, own_files=cluster.own_files)
+        return JudgedCluster(
+            rendering,
+            cluster.tree.locate,
+            own_files=cluster.own_files,
+            secret_uses=cluster.secret_uses,
+        )
 
     try:
         return rendered(fleet.cluster(name, check_secret))

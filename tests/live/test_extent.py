@@ -131,6 +131,23 @@ def test_a_changed_secret_or_setting_runs_in_full(decide, monkeypatch, settings,
     assert why_full(decide()) == reason
 
 
+def test_a_secret_that_is_not_set_runs_in_full_though_no_object_has_it(fleet, decide):
+    def names(secret):
+        cluster = cluster_of(fleet)
+        judged = replace(cluster.judged, secret_uses=[(secret, ("tenants", "shop"))])
+        cluster = replace(cluster, judged=judged)
+        return extent.Forecast(cluster, cluster.targets()[0], is_preview=False).extent(False)
+
+    assert names("token").kind == "none"
+    assert why_full(names("unset")) == "the checks did not pass"
+
+
+def test_pulumi_reads_the_kubeconfig_that_the_command_reads(fleet, monkeypatch):
+    monkeypatch.chdir(fleet.project.kubeconfig.parent)
+    monkeypatch.setenv("KUBECONFIG", fleet.project.kubeconfig.name)
+    assert find_project(fleet.project.stacks).env["KUBECONFIG"] == str(fleet.project.kubeconfig)
+
+
 def test_a_new_release_of_anything_runs_in_full(decide, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(conditions, "code_digest", lambda: "other")

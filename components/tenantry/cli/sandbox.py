@@ -99,7 +99,7 @@ def _request(fleet: Fleet, name: str) -> ClusterRequest:
     own, *teams = stacks_of(spec)
 
     def secrets_of(stack: ClusterStack) -> list[str]:
-        return sorted(needed_secrets(cluster, stack.deploys))
+        return sorted(needed_secrets(cluster.secret_uses, stack.deploys))
 
     kubeconfig = spec.kubeconfig.name if spec.kubeconfig else None
     by_team = {stack.team or "": secrets_of(stack) for stack in teams}

@@ -50,14 +50,14 @@ class StackSecrets:
 
 
 def needed_secrets(
-    cluster: ResolvedCluster, deploys: Callable[[str | None], bool]
+    uses: Sequence[tuple[str, SpecPath]], deploys: Callable[[str | None], bool]
 ) -> dict[str, list[SpecPath]]:
     """Returns the secrets of a stack that `deploys` some tenants, each with the paths that name it.
 
-    Every stack needs the cluster's kubeconfig.
+    `uses` are those of the whole cluster. Every stack needs the cluster's kubeconfig.
     """
     needed = defaultdict(list)
-    for name, path in cluster.secret_uses:
+    for name, path in uses:
         if path[0] == "kubeconfig" or deploys(_tenant_at(path)):
             needed[name].append(path)
     return dict(sorted(needed.items()))
@@ -132,7 +132,7 @@ class ProjectSecrets:
             return is_given and (scope is None or (tenant or SHARED) in scope)
 
         needed = []
-        wanted = needed_secrets(cluster, deploys)
+        wanted = needed_secrets(cluster.secret_uses, deploys)
         for secret, paths in wanted.items():
             uses = cluster.tree.locate(Problem(_tenant_at(path) or "", path) for path in paths)
             if secret in values:

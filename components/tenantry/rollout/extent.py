@@ -18,6 +18,7 @@ from tenantry.components.support.record import (
 )
 from tenantry.components.support.recorder import Request, needed_by, targets_of
 from tenantry.errors import TenantryError
+from tenantry.fleet.stack_secrets import needed_secrets
 from tenantry.objects.model import Body
 from tenantry.objects.selection import Selection
 from tenantry.rollout.conditions import conditions, why_not_alone, why_unforeseeable
@@ -136,6 +137,7 @@ class Forecast:
             request.stack,
             cluster.project.root,
             self._config,
+            needed_secrets(cluster.judged.secret_uses, self._target.given.deploys),
             outputs,
             self._is_preview,
             with_others,

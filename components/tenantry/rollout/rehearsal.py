@@ -9,7 +9,7 @@ import asyncio
 import contextvars
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from tenantry.components.support.checks import Checked
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.notes import is_note
 from tenantry.components.support.record import declared_digests
+from tenantry.components.support.secrets import config_problem
 from tenantry.objects.selection import scoped
 from tenantry.pipeline import JudgedCluster
 from tenantry.rollout.stack import Setting
@@ -49,6 +50,8 @@ class Rehearsal:
     stamp: str
     root: Path
     config: Mapping[str, Setting]
+    secrets: Collection[str]
+    """The secrets that the files name for this stack, whether or not an object has them."""
     outputs: dict[str, dict[str, Any]]
     """The outputs of each resource in the state, by URN, with their secrets decrypted."""
     is_preview: bool
@@ -72,6 +75,8 @@ class Rehearsal:
             {key: each.value for key, each in self.config.items()},
             [key for key, each in self.config.items() if each.is_secret],
         )
+        if any(map(config_problem, self.secrets)):
+            return None
         this_run().state.outputs = self.outputs
         spec, scope = self.cluster.spec, scope_of(self.cluster.spec, self.team, None)
         selection = replace(

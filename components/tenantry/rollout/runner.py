@@ -119,6 +119,9 @@ def find_project(stacks: Path) -> PulumiProject:
     env = dict(os.environ)
     # With no virtualenv in Pulumi.yaml, the program runs on the first Python on PATH.
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    if kubeconfigs := env.get("KUBECONFIG"):  # Pulumi runs in the project's folder.
+        paths = filter(None, kubeconfigs.split(os.pathsep))
+        env["KUBECONFIG"] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
     env.setdefault("PULUMI_SKIP_UPDATE_CHECK", "true")
     env.pop("PULUMI_ENABLE_STREAMING_JSON_PREVIEW", None)
     return PulumiProject(Path(pulumi).absolute(), root, env, stack_names())
