@@ -173,7 +173,8 @@ def test_no_new_parent_or_address_deletes_an_object(make_project, platform, cont
     cluster["tls-server-name"] = "kubernetes"
     project.write("kubeconfig.yaml", yaml.safe_dump(config))
     assert "give it a `cluster_identifier` that never changes" in refusal(project, "moving")
-    output = refusal(project, "moving", preview=False)
+    # If the engine refuses first, it interrupts the program, and Pulumi's SDK prints a traceback.
+    output = " ".join(project.up("moving", preview=False, check=False).output.split())
     assert re.search("set its `cluster_identifier`|unable to replace .* protection", output)
     assert managed(control_plane) == before
 
