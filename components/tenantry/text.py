@@ -112,10 +112,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return Choices(known).remedy(word)
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
-    """Lists the first few names and counts the rest, as in `a, b and 3 more`."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def some(names: Sequence[str], most: int = 4, *, total: int | None = None) -> str:
+    """Lists the first few names and counts the rest, as in `a, b and 3 more`.
+
+    `total` is how many there are, if `names` has only the first of them.
+    """
+    rest = (len(names) if total is None else total) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def count(number: int, noun: str) -> str:

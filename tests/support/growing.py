@@ -556,3 +556,61 @@ def crd_versions(n):
         return crd("K", versions={f"v{i + 1}": {"properties": _fields(fields)} for i in range(n)})
 
     return {"apps/old": versions(1), "apps/new": versions(2)}
+
+
+def _operator_patches(n, pattern):
+    def patch(i):
+        target = {"kind": "ConfigMap", "name": pattern.format(i)}
+        return {"target": target, "merge": {"data": {"a": "b"}}}
+
+    definition = {"objects": [deployment("a"), *map(config_map, names("map-{}", n))]}
+    own = shop(operators={"tool": {"patches": named("p", n, patch)}})
+    return own | {"operators/tool": definition}
+
+
+@grows()
+def patches_of_an_operators_objects(n):
+    return _operator_patches(n, "map-{}")
+
+
+@mistake('did you mean "map-7"')
+def patches_that_miss_an_operators_objects(n):
+    return _operator_patches(n, "mop-{}")
+
+
+@grows(code=1, says="more can use ClusterSecretStore")
+def open_secret_stores(n):
+    stores = (
+        manifest("external-secrets.io/v1", "ClusterSecretStore", name, spec={})
+        for name in names("s{}", n)
+    )
+    own = tenants(n, lambda i: {"sharing": {"s": {"secretStore": f"s{i}", "reason": "shared"}}})
+    return addon(stores) | own
+
+
+@grows(code=1, says="can connect to")
+def ranges_and_ports_of_one_entry(n):
+    entry = {"cidrs": names("10.{}.0.0/16", n), "ports": list(range(1, n + 1))}
+    peers = [{"ipBlock": {"cidr": cidr}} for cidr in names("10.{}.1.0/24", n)]
+    own = policy("out", egress=[{"to": peers, "ports": [{"port": p} for p in entry["ports"]]}])
+    sender = {"tenants/web": {"network": {"egress": {"out": entry}}, "manifests": [own]}}
+    return sender | shop(network={"ingress": {"in": entry}})
+
+
+@grows("who-can", "dev", "get", "pods", "-n", "shop", says="helper7")
+def impersonators_of_one_user_each(n):
+    def parts(i):
+        yield role(f"r{i}", [rule("users", "", ["impersonate"], resourceNames=[f"u{i}"])])
+        yield binding(f"b{i}", f"r{i}", f"helper{i}", "ClusterRoleBinding", home="tools")
+
+    objects = (each for i in range(n) for each in parts(i))
+    return addon(objects) | shop(viewers={"users": names("u{}", n)})
+
+
+@grows("secrets", code=1, says="1 missing")
+def a_stack_and_a_secret_for_each_tenant(n):
+    def settings(i):
+        secret = manifest("v1", "Secret", "s", stringData={"a": {"secret": f"s{i}"}})
+        return {"stack": f"t{i}", "manifests": [secret]}
+
+    return tenants(n, settings)

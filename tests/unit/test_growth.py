@@ -1,6 +1,7 @@
 """Work grows in step with the input, counted in lines run and never in time."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tenantry.live.drift.blame import blamed
 from tenantry.live.drift.fields import field_drifts
 from tenantry.plan.ownership import overridden
-from tests.support.growing import SHAPES
+from tests.support.growing import SHAPES, crd, named, names, shop
 from tests.support.stacks import Stacks
 from tests.support.steps import superlinear
 
@@ -30,6 +31,33 @@ def test_no_line_runs_more_often_than_the_input_grows(shape, tmp_path, monkeypat
 
     lines = superlinear(prepare, small)
     assert not lines, "\n".join(lines[:8])
+
+
+@pytest.mark.parametrize(("size", "code"), [(100, 0), (101, 2)])
+def test_only_so_many_files_may_lock_something(size, code, tmp_path, monkeypatch, capsys):
+    def profile(i):
+        return {"vars": {f"v{i}": "a"}, "locked": [f"vars.v{i}"]}
+
+    monkeypatch.chdir(tmp_path)
+    clusters = {"dev": {"context": "dev", "profiles": names("p{}", size)}}
+    files = named("profiles/p", size, profile) | {"clusters": clusters} | shop()
+    assert Stacks(capsys).write(files).exit_code("check") == code
+    refusal = r"p100.yaml:\d+: locked: more than 100 of the files for dev lock something"
+    assert bool(re.search(refusal, "".join(capsys.readouterr()))) == bool(code)
+
+
+@pytest.mark.parametrize(("size", "code"), [(100, 0), (101, 2)])
+def test_only_so_many_schemas_of_a_crd_may_change(size, code, tmp_path, monkeypatch, capsys):
+    def versions(**fields):
+        schemas = ({"properties": fields, "maxProperties": 9 + i} for i in range(size))
+        return crd("K", versions={f"v{i}": each for i, each in enumerate(schemas, 1)})
+
+    monkeypatch.chdir(tmp_path)
+    files = {"apps/old": versions(), "apps/new": versions(a={"type": "string"})}
+    stacks = Stacks(capsys).write(files)
+    assert stacks.exit_code("crd-check", "stacks/apps/old.yaml", "stacks/apps/new.yaml") == code
+    refusal = r"new.yaml:\d+: CRD ks.example.com: more than 100 served versions"
+    assert bool(re.search(refusal, "".join(capsys.readouterr()))) == bool(code)
 
 
 def test_drift_in_a_long_list_and_a_wide_map():

@@ -4,6 +4,7 @@ Each line that is offered is pasted, and must then pass `check` and remove its b
 """
 
 import copy
+import json
 import shutil
 import sys
 
@@ -20,6 +21,7 @@ from tenantry.objects.stamps import stamps
 from tenantry.pipeline import as_enforced, load_cluster
 from tenantry.spec.network import ApiServer
 from tests.support.impact import ingress, paste, service, workload
+from tests.support.steps import superlinear
 from tests.support.tenant_files import write_files
 from tests.support.tenants import binding, manifest
 
@@ -779,3 +781,65 @@ def test_ten_times_the_cluster_costs_at_most_fifteen_times_the_work(tmp_path):
         return len(counted)
 
     assert calls(50) <= 15 * calls(5)
+
+
+def a_policy_for_each_workload(size):
+    def parts(name):
+        selector = {"matchLabels": {"app": name}}
+        own = policy(name, podSelector=selector, ingress=[{"from": [{"podSelector": selector}]}])
+        caller = workload(name, container={"args": [f"http://{name}.shop.svc"]})
+        return caller, service(name), ingress(name, host=f"{name}.example.com"), own
+
+    return [each for n in range(size) for each in parts(f"a{n}")], ""
+
+
+def many_entries_that_stay(size):
+    entries = {f"e{n}": {"cidrs": [f"8.8.{n}.0/24"], "ports": [80]} for n in range(size)}
+    rules = [{"to": [{"ipBlock": {"cidr": f"9.9.{n}.0/24"}}]} for n in range(size)]
+    return [workload("web", container=ROOT), policy("out", egress=rules)], json.dumps(
+        {"network": {"egress": entries}}
+    )
+
+
+def ingresses_and_their_proxys_pods(size):
+    proxy = workload("proxy", pod={"labels": {"app.kubernetes.io/name": "ingress-nginx"}})
+    moved = (
+        each | {"metadata": each["metadata"] | {"namespace": "edge"}}
+        for each in with_pods(proxy, size)
+    )
+    names = [f"a{n}" for n in range(size)]
+    return [*moved, *(make(name) for name in names for make in (workload, service, ingress))], ""
+
+
+def namespaces_over_a_budget(size):
+    names = [f"ns{n}" for n in range(size)]
+    classes = [manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=1) for name in names]
+    shop = {
+        "namespaces": {name: {} for name in names},
+        "quota": {"pods": 1},
+        "limits": {"budget": {"pods": size}},
+    }
+    return [*classes, *(workload("web", name, replicas=2) for name in names)], json.dumps(shop)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        a_policy_for_each_workload,
+        many_entries_that_stay,
+        ingresses_and_their_proxys_pods,
+        namespaces_over_a_budget,
+    ],
+)
+def test_no_line_runs_more_often_than_one_tenant_grows(shape, tmp_path):
+    def prepare(size):
+        objects, shop = shape(size)
+        made = Estate(tmp_path / str(size), objects, {"tenants/shop.yaml": shop})
+
+        def run():
+            assert made.breakage().breaks
+
+        return run
+
+    lines = superlinear(prepare)
+    assert not lines, "\n".join(lines[:8])

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
-from tenantry.errors import Place, Problem, SpecPath
+from tenantry.errors import BadInput, Place, Problem, SpecPath
 from tenantry.fleet import locks, operator_defaults, overrides
 from tenantry.fleet.merging import NodeMerger
 from tenantry.fleet.nodes import Node
@@ -16,6 +16,8 @@ from tenantry.fleet.variables import Variables
 NOTHING = Node({}, Place(""))
 TENANT_FILES = 1
 """The position of the layer that holds the tenants' own files. Those of their overrides follow."""
+MAX_LOCKING_LAYERS = 100
+"""Each layer that locks something is merged by itself, and held against every later one."""
 
 
 class Layers:
@@ -45,6 +47,7 @@ class Layers:
         """By position, the profile or cluster that each layer of the tenants' files is for."""
         layers = [base, *(files[name] for name in own), *later]
         self.as_typed = [layer if isinstance(layer.value, dict) else NOTHING for layer in layers]
+        _limit_locking_layers(self.as_typed, cluster)
         self.variables = Variables(cluster, self.as_typed)
         self.layers = [_written_out(layer, self.variables) for layer in self.as_typed]
         """The layers, with each map or list in place of the variable that holds it."""
@@ -242,6 +245,17 @@ class Layers:
     def for_tenant(self, name: str, common: Node) -> Node:
         """Returns values that many tenants take, with the keys that they have for one."""
         return self.variables.of_tenant(name).written_out(common) if common.templated else common
+
+
+def _limit_locking_layers(layers: Sequence[Node], cluster: str) -> None:
+    """Raises BadInput if too many of a cluster's layers lock something."""
+    firsts = [entries[0] for layer in layers if (entries := layer.items_of("locked"))]
+    if len(firsts) > MAX_LOCKING_LAYERS:
+        message = (
+            f"more than {MAX_LOCKING_LAYERS} of the files for {cluster} lock something; "
+            "put the locks in fewer profiles"
+        )
+        raise BadInput([Problem(message, ("locked",), firsts[MAX_LOCKING_LAYERS].place)])
 
 
 def _mentions(layers: Sequence[Node]) -> dict[str | None, list[int]]:

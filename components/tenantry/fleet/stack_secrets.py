@@ -54,7 +54,7 @@ def needed_secrets(
 ) -> dict[str, list[SpecPath]]:
     """Returns the secrets of a stack that `deploys` some tenants, each with the paths that name it.
 
-    `uses` are those of the whole cluster. Every stack needs the cluster's kubeconfig.
+    `uses` may be the whole cluster's. Every stack needs the cluster's kubeconfig.
     """
     needed = defaultdict(list)
     for name, path in uses:
@@ -82,11 +82,30 @@ class ProjectSecrets:
         self._defaults = {
             name for name, entry in self._own_values(project).items() if _gives_a_value(entry)
         }
-        self._with_files = [self._configs.of(name) for name in self._configs.names()]
+        self._with_files: dict[str | None, list[StackConfig]] = defaultdict(list)
+        """The stacks' files, by the cluster that each names, or that its own name ends in."""
+        for config in map(self._configs.of, self._configs.names()):
+            words = config.name.split("-")
+            endings = ("-".join(words[start:]) for start in range(1, len(words)))
+            longest = next((each for each in endings if each in fleet.clusters), None)
+            self._with_files[config.cluster or longest].append(config)
 
     def of_cluster(self, cluster: ResolvedCluster) -> list[StackSecrets]:
         """Returns the secrets of each of a cluster's stacks, its own first."""
-        return [self._of_stack(cluster, *each) for each in self._stacks(cluster)]
+        positions: dict[str | None, list[int]] = defaultdict(list)
+        for position, (_, path) in enumerate(cluster.secret_uses):
+            positions["" if path[0] == "kubeconfig" else _tenant_at(path)].append(position)
+
+        def uses_in(stack: ClusterStack) -> list[tuple[str, SpecPath]]:
+            """Returns the uses by the kubeconfig, the stack's tenants and the platform, if its."""
+            users = ("", *stack.tenants, *([] if stack.team else [None]))
+            found = sorted(position for user in users for position in positions[user])
+            return [cluster.secret_uses[position] for position in found]
+
+        return [
+            self._of_stack(cluster, name, stack, uses_in(stack))
+            for name, stack in self._stacks(cluster)
+        ]
 
     def _stacks(self, cluster: ResolvedCluster) -> Iterator[tuple[str, ClusterStack]]:
         """Yields each stack by Pulumi's name, also those known only by a configuration file."""
@@ -95,7 +114,7 @@ class ProjectSecrets:
         usual = {team: self._stack_name(name, stack.name) for team, stack in given.items()}
         by_file = {each.rpartition("/")[2]: team for team, each in usual.items()}
         others: dict[str | None, list[str]] = defaultdict(list)
-        for config in self._with_files:
+        for config in self._with_files[name]:
             if config.name in by_file:
                 continue
             if config.cluster == name:
@@ -115,24 +134,23 @@ class ProjectSecrets:
         fleet = self._fleet
         if config.cluster or config.name in fleet.clusters:
             return None
-        found = list(readings(config.name, fleet.clusters))
-        is_ours = found and max(found, key=lambda each: len(each.cluster)).cluster == cluster
-        if not is_ours or team_stack_named(fleet, config.name, fleet.clusters):
+        if team_stack_named(fleet, config.name, fleet.clusters):
             return None
-        return next(readings(config.name, [cluster]))
+        return next(readings(config.name, [cluster]), None)
 
-    def _of_stack(self, cluster: ResolvedCluster, name: str, stack: ClusterStack) -> StackSecrets:
+    def _of_stack(
+        self,
+        cluster: ResolvedCluster,
+        name: str,
+        stack: ClusterStack,
+        named: Sequence[tuple[str, SpecPath]],
+    ) -> StackSecrets:
         config = self._configs.of(name.rpartition("/")[2])
         content = _read(config.path) if self.project_file and config.path.exists() else None
         values, environments = self._own_values(content), _environments(content)
-        tenants, scope = set(stack.tenants), None if config.scope is None else set(config.scope)
-
-        def deploys(tenant: str | None) -> bool:
-            is_given = tenant in tenants if tenant else not stack.team
-            return is_given and (scope is None or (tenant or SHARED) in scope)
-
+        scope = None if config.scope is None else set(config.scope)
         needed = []
-        wanted = needed_secrets(cluster.secret_uses, deploys)
+        wanted = needed_secrets(named, lambda tenant: scope is None or (tenant or SHARED) in scope)
         for secret, paths in wanted.items():
             uses = cluster.tree.locate(Problem(_tenant_at(path) or "", path) for path in paths)
             if secret in values:

@@ -4,7 +4,7 @@ The platform applies the result, so RBAC does not limit it. What passes here sti
 limits and the isolation proof, as a tenant's manifest does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -55,33 +55,36 @@ class Remarks:
     """The patches that match nothing here. That is reported only if it is so in every copy."""
 
 
+def unmatched(operator: PodOperator, label: str, site: Site, misses: Misses) -> Unmatched:
+    """Says why a patch matches none of one copy's objects."""
+    target = operator.patches[label].target
+    message = misses.why(target)
+    if is_idle := _is_turned_off(target, operator, misses):
+        message = (
+            f"has no effect, as {operator.operator} has no such {target.kind} in "
+            f"{site.tenant}; remove it, or set the patch to null in that tenant"
+        )
+    return Unmatched(Problem(message, ("patches", label, "target")), is_idle)
+
+
 def patched_once(
     operator: PodOperator,
     labels: Sequence[str],
     site: Site,
-    objects: Sequence[KubeObject],
+    matched: Iterable[KubeObject],
+    objects: Iterable[KubeObject],
     remarks: Remarks,
-) -> Iterator[KubeObject]:
-    """Yields the objects after some patches for one target. One that may not change stays as it is.
+) -> Iterator[KubeObject | None]:
+    """Yields what some patches for one target make of each `matched` object, or None if it goes.
 
-    The remarks are about the first of the `labels`.
+    One that may not change stays as it is. `objects` are all of the copy's. The remarks are about
+    the first of the `labels`.
     """
-    label = labels[0]
-    patch, at = operator.patches[label], ("patches", label)
-    others = [obj for obj in objects if not matches(patch.target, obj)]
-    if len(others) == len(objects):
-        message = Misses(objects, operator.operator).why(patch.target)
-        if is_idle := _is_turned_off(patch.target, operator, objects):
-            message = (
-                f"has no effect, as {operator.operator} has no such {patch.target.kind} in "
-                f"{site.tenant}; remove it, or set the patch to null in that tenant"
-            )
-        remarks.unmatched[label] = Unmatched(Problem(message, (*at, "target")), is_idle)
+    patch, at = operator.patches[labels[0]], ("patches", labels[0])
+    others = [obj for obj in objects if not matches(patch.target, obj)] if patch.remove else []
     schemas = _schemas_of(type(operator))
-    for obj in objects:
-        if not matches(patch.target, obj):
-            yield obj
-        elif why := _why_off_limits(obj, site):
+    for obj in matched:
+        if why := _why_off_limits(obj, site):
             remarks.problems.append(Problem(f"{obj.key} {why}", (*at, "target")))
             yield obj
         elif patch.remove:
@@ -90,7 +93,7 @@ def patched_once(
                     f"{obj.key} cannot be removed, as {user} needs it; narrow or drop the patch"
                 )
                 remarks.problems.append(Problem(message, (*at, "target")))
-                yield obj
+            yield obj if user else None
         else:
             merge = StrategicMerge()
             merged = merged_object(obj, (operator.patches[n].merge for n in labels), schemas, merge)
@@ -112,9 +115,10 @@ def _schemas_of(operator: type[PodOperator]) -> CustomSchemas:
     return CustomSchemas(map(KubeObject, operator.crd_objects() or ()))
 
 
-def _is_turned_off(target: Target, operator: PodOperator, objects: Sequence[KubeObject]) -> bool:
+def _is_turned_off(target: Target, operator: PodOperator, misses: Misses) -> bool:
     """Whether a target names an object that this copy lacks, and that other settings would add."""
-    if any(obj.key.kind == target.kind and target.name in (None, obj.key.name) for obj in objects):
+    present = misses.names_of(target.kind)
+    if present and (target.name is None or target.name in present):
         return False
     names = operator.optional_objects.get(target.kind, ())
     return any(target.name is None or fnmatchcase(target.name, name) for name in names)

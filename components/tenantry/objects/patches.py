@@ -22,6 +22,29 @@ _SHORT_RUN = 6
 _Name = tuple[str, ...]
 
 
+class Patchable:
+    """Objects that patches change and remove in turn, kept so that a target's are quickly found."""
+
+    def __init__(self, objects: Iterable[KubeObject]) -> None:
+        self.objects: dict[int, KubeObject] = {}
+        """Those that are left, by the position that each had at the start."""
+        self._positions: dict[_Name, set[int]] = defaultdict(set)
+        for position, obj in enumerate(objects):
+            self.put(position, obj)
+
+    def put(self, position: int, obj: KubeObject) -> None:
+        """Stores an object, which may have another name or other labels than the one before."""
+        self.objects[position] = obj
+        for name in _names(obj):
+            self._positions[name].add(position)
+
+    def matching(self, target: Target) -> dict[int, KubeObject]:
+        """Returns the objects that a target matches, in order and by position."""
+        fewest = min((self._positions[name] for name in _wanted_names(target)), key=len)
+        left = ((at, self.objects[at]) for at in sorted(fewest) if at in self.objects)
+        return {at: obj for at, obj in left if matches(target, obj)}
+
+
 def patched(
     objects: Sequence[KubeObject],
     patches: Mapping[str, Patch],
@@ -31,17 +54,13 @@ def patched(
     warnings: list[Problem],
 ) -> list[KubeObject]:
     """Returns the objects with the patches applied in order. `path` leads to the patches."""
-    result = dict(enumerate(objects))
-    positions: dict[_Name, set[int]] = defaultdict(set)
+    patchable = Patchable(objects)
+    result = patchable.objects
     missed: dict[str, Target] = {}
-    for index, obj in result.items():
-        for name in _names(obj):
-            positions[name].add(index)
 
     def apply(labels: Sequence[str]) -> bool:
         patch, at = patches[labels[0]], (*path, labels[0], "merge")
-        fewest = min((positions[name] for name in _wanted_names(patch.target)), key=len)
-        found = [i for i in sorted(fewest) if i in result and matches(patch.target, result[i])]
+        found = patchable.matching(patch.target)
         merges = {index: StrategicMerge() for index in found if not patch.remove}
         parts = [patches[label].merge for label in labels]
         bodies = {i: merged_object(result[i], parts, schemas, merge) for i, merge in merges.items()}
@@ -54,10 +73,7 @@ def patched(
                 continue
             problems.extend(under(at, merges[index].problems))
             warnings.extend(under(at, merges[index].warnings))
-            result[index] = result[index].but(body=bodies[index])
-            # The patch may have renamed it.
-            for name in _names(result[index]):
-                positions[name].add(index)
+            patchable.put(index, result[index].but(body=bodies[index]))
         return True
 
     apply_in_runs(patches, apply)
@@ -188,6 +204,10 @@ class Misses:
             self._names.setdefault(obj.key.kind, set()).add(obj.key.name)
         self._kinds = Choices(self._names)
         self._choices = {kind: Choices(names) for kind, names in self._names.items()}
+
+    def names_of(self, kind: str) -> Collection[str]:
+        """Returns the names of the objects of one kind."""
+        return self._names.get(kind, ())
 
     def why(self, target: Target) -> str:
         """Says which part of a target no object has, with the remedy."""

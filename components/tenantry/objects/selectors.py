@@ -1,6 +1,7 @@
 """Matches Kubernetes' label selectors against labels, and against each other."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tenantry.lookups import set_of
@@ -106,3 +107,30 @@ def includes(outer: Selector, inner: Selector) -> bool:
             if selects(given, labels) and not wanted.is_met_by(labels):
                 return False
     return True
+
+
+class SelectorIndex:
+    """Many selectors, kept so that those which match some labels are quickly found."""
+
+    def __init__(self, selectors: Iterable[Selector]) -> None:
+        self._positions: dict[Selector, list[int]] = {}
+        for position, selector in enumerate(selectors):
+            self._positions.setdefault(selector, []).append(position)
+        demands = {
+            selector: [[(key, v) for v in values] for key, op, values in selector if op == "In"]
+            for selector in self._positions
+        }
+        counts = Counter(label for own in demands.values() for labels in own for label in labels)
+        # Each is filed under the rarest label that it demands, or under None if it demands none.
+        self._filed: dict[tuple[str, str] | None, list[Selector]] = {}
+        for selector, own in demands.items():
+            rarest = min(own, key=lambda labels: sum(counts[e] for e in labels), default=[None])
+            for label in set(rarest):
+                self._filed.setdefault(label, []).append(selector)
+
+    def selecting(self, labels: Mapping[str, str]) -> Iterator[int]:
+        """Yields the positions of the selectors that match these labels, in any order."""
+        for label in (None, *labels.items()):
+            for selector in self._filed.get(label, ()):
+                if selects(selector, labels):
+                    yield from self._positions[selector]

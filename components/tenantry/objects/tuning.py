@@ -17,8 +17,8 @@ from tenantry.objects.lenient import maps
 from tenantry.objects.model import Body, KubeObject, compact, kube_object, with_metadata
 from tenantry.objects.namespace import quota_of
 from tenantry.objects.operator import Site
-from tenantry.objects.operator_patches import Remarks, patched_once
-from tenantry.objects.patches import apply_in_runs
+from tenantry.objects.operator_patches import Remarks, patched_once, unmatched
+from tenantry.objects.patches import Misses, Patchable, apply_in_runs
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_resources import pods_by_namespace, refusals
 from tenantry.spec.openapi import canonical_json
@@ -53,6 +53,8 @@ class _Tuner:
     def __init__(self, operator: PodOperator, site: Site, secret: str, remarks: Remarks) -> None:
         self._operator, self._site, self._secret, self._remarks = operator, site, secret, remarks
         self._parts = set(operator.parts)
+        self._misses: Misses | None = None
+        """Holds until an object is removed, since no patch may rename one."""
 
     def applied(self, objects: Sequence[KubeObject]) -> list[KubeObject]:
         """Returns the changed objects, and the Secret that `env` needs."""
@@ -72,21 +74,36 @@ class _Tuner:
                 key = PodOperator.model_fields[name].alias or name
                 message = f"has no effect, as {operator.operator} runs no pods here; remove it"
                 self._remarks.warnings.append(Problem(message, (key,)))
-        apply_in_runs(operator.patches, partial(self._patch, result))
-        return result
+        patchable = Patchable(result)
+        apply_in_runs(operator.patches, partial(self._patch, patchable))
+        return list(patchable.objects.values())
 
-    def _patch(self, objects: list[KubeObject], labels: Sequence[str]) -> bool:
-        """Patches the list in place, as `apply_in_runs` asks."""
-        before = {obj.key: obj for obj in objects}
+    def _patch(self, patchable: Patchable, labels: Sequence[str]) -> bool:
+        """Patches the objects in place, as `apply_in_runs` asks."""
+        operator, site, objects = self._operator, self._site, patchable.objects
         remarks, last = Remarks() if labels[1:] else self._remarks, labels[-1]
-        after = [
-            obj if obj is before[obj.key] else self._after_patch(before[obj.key], obj, last)
-            for obj in patched_once(self._operator, labels, self._site, objects, remarks)
-        ]
-        is_to_blame = any(is_workload(obj.key) and obj.origin == ("patches", last) for obj in after)
+        found = patchable.matching(operator.patches[last].target)
+        if not found:
+            self._misses = self._misses or Misses(objects.values(), operator.operator)
+            remarks.unmatched[last] = unmatched(operator, last, site, self._misses)
+        results = patched_once(operator, labels, site, found.values(), objects.values(), remarks)
+        changed = {
+            position: obj and self._after_patch(before, obj, last)
+            for (position, before), obj in zip(found.items(), results, strict=True)
+            if obj is not before
+        }
+        is_to_blame = any(
+            obj and is_workload(obj.key) and obj.origin == ("patches", last)
+            for obj in changed.values()
+        )
         if labels[1:] and (is_to_blame or remarks != Remarks()):
             return False
-        objects[:] = after
+        for position, obj in changed.items():
+            if obj:
+                patchable.put(position, obj)
+            else:
+                del objects[position]
+                self._misses = None
         return True
 
     def _after_patch(self, before: KubeObject, after: KubeObject, label: str) -> KubeObject:

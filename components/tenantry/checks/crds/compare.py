@@ -10,9 +10,12 @@ from packaging.version import InvalidVersion, Version
 from tenantry.checks.crds.findings import CrdFinding
 from tenantry.checks.crds.model import CrdVersion, ParsedCrd
 from tenantry.checks.crds.schemas import PRUNING_CHECKS, SchemaChange, compare_schemas
+from tenantry.errors import BadInput, Problem
 from tenantry.lookups import set_of
 from tenantry.spec.openapi import PRESERVE, Schema
 
+MAX_CHANGED_SCHEMAS = 100
+"""Each new or changed schema of a CRD is compared with those of all its other versions."""
 _VERSION_NAME = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
 _IMMUTABLE = "the API server allows that only by deleting the CRD, and every object with it"
 
@@ -210,6 +213,12 @@ def _new_differences(old: ParsedCrd, new: ParsedCrd) -> list[tuple[str, str, lis
         if group[0] not in comparable
         or old.versions[group[0]].schema != new.versions[group[0]].schema
     ]
+    if len(changed) > MAX_CHANGED_SCHEMAS:
+        message = (
+            f"CRD {new.name}: more than {MAX_CHANGED_SCHEMAS} served versions have a new or "
+            "changed schema, each a different one; serve fewer, or change them in several steps"
+        )
+        raise BadInput([Problem(message, place=new.place)])
     pairs = {(a[0], b[0]): (a, b) for c in changed for g in groups for a, b in ((c, g), (g, c))}
     found = []
     for (source, target), (sources, targets) in pairs.items():

@@ -4,7 +4,7 @@ import enum
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -91,6 +91,8 @@ class ParsedCrd:
     has_webhook: bool
     prunes: bool
     """Whether the API server drops the fields that a schema does not list."""
+    place: Place | None = field(default=None, compare=False)
+    """Where it is written, if it is from a file."""
 
     @cached_property
     def is_open(self) -> bool:
@@ -203,6 +205,7 @@ class _CrdParser:
             ),
             has_webhook=conversion.get("strategy") == "Webhook",
             prunes=not spec.get("preserveUnknownFields"),
+            place=self.place,
         )
 
     def parse_names(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -245,10 +248,10 @@ class _CrdParser:
             if settings is not None:
                 subresources[name] = self.expect(settings, "a map", (*at, "subresources", name))
         selectable = set()
-        for index, field in enumerate(self.field(entry, (*at, "selectableFields"), "a list", [])):
+        for index, each in enumerate(self.field(entry, (*at, "selectableFields"), "a list", [])):
             here = (*at, "selectableFields", index)
             selectable.add(
-                self.field(self.expect(field, "a map", here), (*here, "jsonPath"), "text")
+                self.field(self.expect(each, "a map", here), (*here, "jsonPath"), "text")
             )
         return CrdVersion(
             name=self.field(entry, (*at, "name"), "text"),
@@ -279,8 +282,8 @@ class _CrdParser:
         """Checks and normalises the value of one keyword of a schema."""
         if key == "properties":
             fields = {}
-            for name, field in value.items():
-                fields[str(name)] = self.parse_schema(field or {}, (*path, str(name)), depth)
+            for name, each in value.items():
+                fields[str(name)] = self.parse_schema(each or {}, (*path, str(name)), depth)
             return fields
         if key == "additionalProperties" and isinstance(value, bool):
             return {} if value else False

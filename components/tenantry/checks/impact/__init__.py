@@ -61,11 +61,12 @@ def find_breaks(
 
     used: set[tuple[str, str]] = set()
     accepted = {name: transition.settings(name).accepted_breaks for name in namespaces}
+    globs = {name: [key for key in entries if "*" in key] for name, entries in accepted.items()}
     breaks = []
     for each in _once_each(found):
         entries = accepted[each.namespace]
         matching = [each.name] if each.name in entries else []
-        matching += (key for key in entries if "*" in key and fnmatchcase(each.name, key))
+        matching += (key for key in globs[each.namespace] if fnmatchcase(each.name, key))
         used.update((transition.tenant_of[each.namespace], key) for key in matching)
         breaks.append(replace(each, reason=entries[matching[0]]) if matching else each)
     occupied = {name for name in namespaces if workloads.get(name)}

@@ -69,17 +69,20 @@ def limit_breaks(
 
     A list replaces the one before it, so a remedy has the entries for all of a namespace's breaks.
     """
-    offences = {
-        name: list(_offences(transition, name, workloads.get(name, ()), transition.settings(name)))
-        for name in namespaces
-    }
+    classes = transition.after.of(PRIORITY_CLASS)
+    defaults = [obj.key.name for obj in classes if obj.body.get("globalDefault")]
+
+    def offences_in(name: str, settings: NamespaceSpec) -> Iterator[_Offence]:
+        return _offences(transition, name, workloads.get(name, ()), settings, defaults)
+
+    offences = {name: list(offences_in(name, transition.settings(name))) for name in namespaces}
     taken = _taken_by_others(transition, offences)
     for namespace, found in offences.items():
         if not found:
             continue
         tenant, known = transition.tenant_of[namespace], set()
         if now := _limits_now(transition, namespace):
-            earlier = _offences(transition, namespace, workloads.get(namespace, ()), now)
+            earlier = offences_in(namespace, now)
             known = {(each.subject, each.breach.limit, each.breach.value) for each in earlier}
         entries: dict[str, dict[str, None]] = defaultdict(dict)
         for _, breach, *_ in found:
@@ -108,11 +111,16 @@ def limit_breaks(
 
 
 def _offences(
-    transition: Transition, namespace: str, workloads: Sequence[Workload], settings: NamespaceSpec
+    transition: Transition,
+    namespace: str,
+    workloads: Sequence[Workload],
+    settings: NamespaceSpec,
+    defaults: Sequence[str],
 ) -> Iterator[_Offence]:
-    """Holds a namespace's objects to some limits, less cert-manager's solver, which is exempt."""
-    classes = transition.after.of(PRIORITY_CLASS)
-    defaults = [obj.key.name for obj in classes if obj.body.get("globalDefault")]
+    """Holds a namespace's objects to some limits, less cert-manager's solver, which is exempt.
+
+    `defaults` names the PriorityClasses that a pod gets if it asks for none.
+    """
 
     def breaches(obj: KubeObject) -> Iterator[Breach]:
         return iter(()) if SOLVER_LABEL in obj.labels else breaches_in(obj, settings, defaults)

@@ -3,13 +3,14 @@
 import ipaddress
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tenantry.checks.impact.model import SERVICE, Inventory
 from tenantry.checks.impact.servers import GATEWAY, INGRESS_CLASS, Labelled, Servers
 from tenantry.checks.impact.workloads import Workload
 from tenantry.checks.isolation.network import Ports
+from tenantry.lookups import built_once
 from tenantry.objects.allowances import OLD_INGRESS_CLASS, SOLVER_LABEL
 from tenantry.objects.hosts import GATEWAY_API, OPENSHIFT_ROUTES
 from tenantry.objects.kinds import CRD, dig
@@ -84,6 +85,11 @@ class Calls:
     ) -> None:
         self._objects, self._workloads = objects, workloads
         self._servers = servers = Servers(objects, workloads)
+        # Many Ingresses and routes have one proxy, whose pods `Servers` gives as the same list.
+        self._controller = built_once(partial(self._caller, "the ingress controller", "ingress"))
+        self._gateway = cache(
+            lambda key: self._caller(f"the {key}", "gateway", servers.of_gateway(key))
+        )
         self._scraper = self._caller("the metrics scraper", "metrics", servers.scrapers())
         # Where the control plane has a network of its own, these agents call on its behalf.
         agents = [p for p in servers.named("konnectivity-agent") if p[0].namespace == "kube-system"]
@@ -102,12 +108,13 @@ class Calls:
         """Describes the caller that has some of these pods.
 
         A tenant can label its pods as it likes, so they count only if there are no others. Pods on
-        a node's network call from its address.
+        a node's network call from its address. One pod stands for its workload's with those labels.
         """
         pods = self._outside_tenants(pods) or pods
         inside = [each for each in pods if not dig(each[1].body, "spec", "hostNetwork")]
         nodes = _ranges(text(pod.body, "status", "hostIP") for _, pod in ([] if inside else pods))
-        return Caller(description, label, inside, nodes, is_exact=bool(inside))
+        distinct = {(key, *pod.labels.items()): (key, pod) for key, pod in inside}
+        return Caller(description, label, [*distinct.values()], nodes, is_exact=bool(inside))
 
     def _outside_tenants(self, pods: Sequence[Labelled]) -> list[Labelled]:
         return [each for each in pods if not self._objects.tenant_in(each[0].namespace)]
@@ -144,7 +151,7 @@ class Calls:
                 caller = Caller("the load balancer", "outside", cidrs=[_EVERYWHERE["IPv4"]])
             else:
                 pods = known or self._servers.proxies(name) or self._servers.routers()
-                caller = self._caller("the ingress controller", "ingress", pods)
+                caller = self._controller(pods)
             paths = (path for rule in maps(spec, "rules") for path in maps(rule, "http", "paths"))
             backends = [dig(spec, "defaultBackend"), *(path.get("backend") for path in paths)]
             for backend in backends if SOLVER_LABEL not in ingress.labels else ():
@@ -162,9 +169,7 @@ class Calls:
                 if parent.get("kind") == "Service":
                     continue  # A mesh's route changes where calls go, and makes none.
                 gateway = Key(*GATEWAY, parent.get("namespace") or own, text(parent, "name"))
-                caller = self._caller(
-                    f"the {gateway}", "gateway", self._servers.of_gateway(gateway)
-                )
+                caller = self._gateway(gateway)
                 call = partial(Call, written_in=own, is_confirmed=_is_accepted(route, gateway))
                 for each in backends:
                     service = Key(*SERVICE, each.get("namespace") or own, text(each, "name"))

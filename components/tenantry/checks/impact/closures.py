@@ -20,7 +20,6 @@ from tenantry.checks.isolation.packets import PeerRule, Pod, PodTraffic
 from tenantry.objects.kinds import RBAC, dig
 from tenantry.objects.lenient import maps, text
 from tenantry.objects.model import TENANT, Body, Key, namespace_key
-from tenantry.objects.selectors import selects
 from tenantry.spec.internet import is_internet
 from tenantry.spec.network import ApiServer
 from tenantry.text import some
@@ -98,8 +97,9 @@ class Closures:
                 continue
             if old is None and not _allows(new, {}, ANY_PORT):
                 were_open.append(workload.key)
+            unchanged = {(repr(rule.peer), rule.ports) for rule in new}
             for rule in old or ():
-                if not self._stays(rule, new):
+                if (repr(rule.peer), rule.ports) not in unchanged and not self._stays(rule, new):
                     narrowed[rule.policy.key].append(workload.key)
         if names := _names(were_open):
             message = f"{direction} is open for {names}, and closes to all but the listed peers"
@@ -158,7 +158,7 @@ def _rules_of(traffic: PodTraffic, pod: Pod, direction: str) -> list[PeerRule] |
     """Returns the rules that hold for a pod, or None if no policy restricts it."""
     if not traffic.is_isolated(pod, direction):
         return None
-    return [r for r in traffic.rules(pod.namespace, direction) if selects(r.pods, pod.labels)]
+    return traffic.rules_on(pod, direction)
 
 
 def _allows(rules: Sequence[PeerRule], peer: Body, ports: Iterable[Ports]) -> bool:

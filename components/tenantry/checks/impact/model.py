@@ -1,16 +1,21 @@
 """What the impact check is given, and what it finds."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from tenantry.errors import SpecPath
 from tenantry.objects.audit import is_restriction
 from tenantry.objects.kinds import Kind, is_workload
 from tenantry.objects.model import DIGEST, ENFORCEMENT, Key, KubeObject, namespace_key
+from tenantry.objects.namespace import quota_of
 from tenantry.objects.stamps import digest
 from tenantry.spec.cluster import ClusterSpec
+from tenantry.spec.quantity import amount
+from tenantry.spec.quota import tightest
 from tenantry.spec.tenant import NamespaceSpec
 
 NAMESPACE = ("", "Namespace")
@@ -122,6 +127,20 @@ class Transition:
     def settings(self, namespace: str) -> NamespaceSpec:
         """Returns what the files say of a tenant's namespace."""
         return self.spec.tenants[self.tenant_of[namespace]].settings_of(namespace)
+
+    @cached_property
+    def budgets_in_use(self) -> dict[tuple[str, str], Fraction]:
+        """The sum of each tenant's quotas, by the tenant and each key of its budget."""
+        totals: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
+        for namespace, name in self.tenant_of.items():
+            for key in self.spec.tenants[name].limits.budget:
+                totals[name, key] += budget_share(quota_of(self.settings(namespace)), key)
+        return totals
+
+
+def budget_share(quota: Mapping[str, str], key: str) -> Fraction:
+    """Returns how much of one key of a budget a quota takes."""
+    return amount(quota.get(tightest(quota, key) or "", "0"))
 
 
 def _applied(declared: KubeObject, live: KubeObject) -> KubeObject:

@@ -130,7 +130,9 @@ class LostCalls:
                 had = subtract(wanted, _beyond(wanted, old))
                 is_lost = bool(_beyond(had, new))
             else:
-                is_lost = any(peer not in new for peer in old) and {} not in new
+                kept = set(map(repr, new))
+                gone = [peer for peer in old if repr(peer) not in kept]
+                is_lost = any(peer not in new for peer in gone) and {} not in new
             if is_lost and (is_found or not any(_is_likely(peer, caller.label) for peer in new)):
                 lost.add(port)
                 is_certain |= not any(
@@ -172,8 +174,8 @@ class LostCalls:
         if not traffic.is_isolated(target, "ingress"):
             return [{}]
         tenant = self._transition.tenant_of[target.namespace]
-        rules = traffic.rules(target.namespace, "ingress")
-        return [r.peer for r in rules if r.opens(target, port) and not _is_inside(r, tenant)]
+        rules = traffic.rules_on(target, "ingress")
+        return [r.peer for r in rules if r.has_port(port) and not _is_inside(r, tenant)]
 
 
 def entry(

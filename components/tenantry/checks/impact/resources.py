@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from tenantry.checks.impact.model import Break, Setting, Transition
+from tenantry.checks.impact.model import Break, Setting, Transition, budget_share
 from tenantry.checks.impact.workloads import Workload
 from tenantry.errors import SpecPath
 from tenantry.objects.container_limits import bounds_out_of_order, container_limits
@@ -26,7 +26,7 @@ from tenantry.objects.pod_resources import (
 from tenantry.objects.quotas import object_usage
 from tenantry.spec.base import field_names
 from tenantry.spec.quantity import amount, canonical, spelled
-from tenantry.spec.quota import COMPUTE, tightest
+from tenantry.spec.quota import COMPUTE
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
 from tenantry.spec.tenant import LimitRange, NamespaceSpec
 from tenantry.text import some
@@ -256,13 +256,10 @@ class NamespaceResources:
     def _budgets(self, values: _Values) -> Iterator[Setting]:
         """Yields the entries of the tenant's budget that must rise with these values."""
         name = self._transition.tenant_of[self._namespace]
-        tenant = self._transition.spec.tenants[name]
-        for key, budget in tenant.limits.budget.items():
-            total = Fraction()
-            for namespace in tenant.namespace_names(name):
-                own = values if namespace == self._namespace else {}
-                quota = quota_of(_with_values(tenant.settings_of(namespace), own))
-                total += amount(quota.get(tightest(quota, key) or "", "0"))
+        before, after = quota_of(self._settings), quota_of(_with_values(self._settings, values))
+        for key, budget in self._transition.spec.tenants[name].limits.budget.items():
+            others = self._transition.budgets_in_use[name, key] - budget_share(before, key)
+            total = others + budget_share(after, key)
             if total > amount(budget):
                 yield Setting(("limits", "budget", key), _as_written(spelled(total, budget)))
 

@@ -74,6 +74,8 @@ class Servers:
                     if word.startswith("--controller-class="):
                         self._of_controller[word.partition("=")[2]].append((key, pod))
         self.behind = cache(self._behind)
+        self._at = cache(self._at_addresses)
+        self.routers = cache(self._routers)
         self.of_gateway = cache(self._of_gateway)
         self.proxies = cache(self._proxies)
         self._of_class = cache(self._serving_class)
@@ -96,7 +98,7 @@ class Servers:
     def of_ingress(self, ingress: KubeObject, class_name: str) -> list[Labelled]:
         """Returns the pods of an Ingress's proxy, if its address or its IngressClass shows them."""
         addresses = _addresses(maps(ingress.body, "status", "loadBalancer", "ingress"))
-        return self._at(addresses) or self._of_class(class_name)
+        return self._at(tuple(addresses)) or self._of_class(class_name)
 
     def _behind(self, service: Key) -> list[Labelled]:
         """Returns the pods that a Service selects."""
@@ -104,7 +106,7 @@ class Servers:
         selector = text_map(found.body, "spec", "selector") if found else {}
         return self.pods.labelled(selector, service.namespace) if selector else []
 
-    def _at(self, addresses: Iterable[str]) -> list[Labelled]:
+    def _at_addresses(self, addresses: Iterable[str]) -> list[Labelled]:
         """Returns the pods behind the load balancers that have these addresses."""
         services = (s for address in addresses for s in self._at_address.get(address, ()))
         return [pod for service in services for pod in self.behind(service.key)]
@@ -131,10 +133,12 @@ class Servers:
         return (
             self.pods.labelled({f"{GATEWAY_API}/gateway-name": key.name}, key.namespace)
             or self.pods.labelled({f"{envoy}-name": key.name, f"{envoy}-namespace": key.namespace})
-            or self._at(_addresses(maps(gateway.body, "status", "addresses") if gateway else ()))
+            or self._at_addresses(
+                _addresses(maps(gateway.body, "status", "addresses") if gateway else ())
+            )
         )
 
-    def routers(self) -> list[Labelled]:
+    def _routers(self) -> list[Labelled]:
         """Returns the pods of OpenShift's routers."""
         label = "ingresscontroller.operator.openshift.io/deployment-ingresscontroller"
         return [

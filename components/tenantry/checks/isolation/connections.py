@@ -39,6 +39,7 @@ class Connections:
                 self._aimed_at[namespace].append(targets)
         self._admitted = cache(self._admitted_senders)
         self._by_ports = cache(self._index_ports)
+        self._common_ports = cache(network.common_ports)
         self._used: set[SpecPath] = set()
 
     def prove(self) -> None:
@@ -85,7 +86,7 @@ class Connections:
             for sent in openings:
                 if sent.in_doubt and not in_doubt:
                     continue
-                if common := network.common_ports(sent.ports, ports):
+                if common := self._common_ports(sent.ports, ports):
                     if not in_doubt:
                         self._used.add(sent.path)
                     if len(found) < _FEW + 2:
@@ -113,7 +114,8 @@ class Connections:
             return  # Its own exception says that it is open.
         sent, ports = sources[names[0]]
         who = f"{names[0]} and many other tenants" if is_many else some(names)
-        on = "any port" if tuple(ports) == network.ANY_PORT else some(list(map(str, ports)))
+        first = tuple(ports[:_FEW])
+        on = "any port" if first == network.ANY_PORT else some([*map(str, first)], total=len(ports))
         message = f"{who} can connect to {target}'s pods in {namespace} on {on}"
         chain = (
             _opening_link(sent, "out to", namespace),

@@ -60,6 +60,17 @@ class Ports(NamedTuple):
         return f"{span}/{self.protocol}"
 
 
+class _SharedPorts(tuple[Ports, ...]):
+    """The ports of a rule. Each of its peers is looked up by them, so they are hashed only once."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 ANY_PORT = tuple(Ports(protocol, 1, _LAST_PORT) for protocol in ("TCP", "UDP", "SCTP"))
 
 
@@ -141,6 +152,7 @@ class Rules:
         self._by_ports = cache(
             lambda mark: PortIndex(self._rules[at].ports for at in self._filed[mark])
         )
+        self._have_ports = cache(lambda lists, ports: includes_ports([*chain(*lists)], *ports))
         self._answers: dict[object, KubeObject | None] = {}
 
     @cached_property
@@ -149,9 +161,9 @@ class Rules:
         own = (namespaces_of(rule.peer, rule.policy.key.namespace) for rule in self._rules)
         return {name for selector in own for name in names_in(selector)}
 
-    def allowing(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> KubeObject | None:
+    def allowing(self, pods: Selector, peer: Body, ports: tuple[Ports, ...]) -> KubeObject | None:
         """Returns a policy that allows these pods this peer, if the rules allow all of `ports`."""
-        key = pods, repr(peer), tuple(ports)
+        key = pods, repr(peer), ports
         if key not in self._answers:
             rules = [
                 rule
@@ -162,7 +174,7 @@ class Rules:
             rules.sort(key=lambda rule: rule.peer != peer)
 
             def suffice(last: int) -> bool:
-                return includes_ports([p for rule in rules[: last + 1] for p in rule.ports], *ports)
+                return self._have_ports(frozenset(rule.ports for rule in rules[: last + 1]), ports)
 
             last = bisect_left(range(len(rules)), True, key=suffice)
             self._answers[key] = rules[last].policy if last < len(rules) else None
@@ -245,7 +257,7 @@ class Traffic:
         return Rules((p for p in policies if not (is_built_in(p) or p.operator)), direction)
 
     def repeats(
-        self, policy: KubeObject, direction: str, peer: Body, ports: Sequence[Ports]
+        self, policy: KubeObject, direction: str, peer: Body, ports: tuple[Ports, ...]
     ) -> bool:
         """Says whether a peer of an added policy opens nothing that the built-in ones do not."""
         if is_built_in(policy):
@@ -332,7 +344,7 @@ def peers_in(
     side = "from" if direction == "ingress" else "to"
     rules = maps(policy.body, "spec", direction) if governs(policy, direction) else []
     for index, rule in enumerate(rules):
-        ports = tuple(map(_parse_ports, maps(rule, "ports"))) or ANY_PORT
+        ports = _SharedPorts(map(_parse_ports, maps(rule, "ports"))) or ANY_PORT
         for position, peer in enumerate(maps(rule, side) or [{}]):
             yield path_in(policy, "spec", direction, index, side, position), peer, ports
 

@@ -22,7 +22,7 @@ from tenantry.checks.isolation.network import (
 )
 from tenantry.errors import SpecPath
 from tenantry.objects.model import Body, KubeObject
-from tenantry.objects.selectors import Selector, parse_selector, selects
+from tenantry.objects.selectors import Selector, SelectorIndex, parse_selector, selects
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.ranges import addresses, subtract
 
@@ -59,10 +59,6 @@ class PeerRule(NamedTuple):
     def peer_pods(self) -> Selector:
         return parse_selector(self.peer.get("podSelector"))
 
-    def opens(self, own: Pod, port: Ports) -> bool:
-        """Says whether it is for this pod of its namespace and this port, by number or by name."""
-        return selects(self.pods, own.labels) and self.has_port(port)
-
     def has_port(self, port: Ports) -> bool:
         """Says whether it has a port's number, or the name that the receiving pod gives it."""
         by_name = any(
@@ -95,6 +91,7 @@ class PodTraffic(Traffic):
         self.rules = cache(self._rules)
         self._rules_by_label = cache(self._index_rules)
         self._isolating = cache(self._isolating_selectors)
+        self._rules_by_pods = cache(self._index_by_pods)
 
     def predict(self, source: Pod, target: Pod, port: int | Ports) -> Prediction:
         """Says what becomes of a connection. A number stands for that TCP port."""
@@ -104,8 +101,8 @@ class PodTraffic(Traffic):
             if self.is_isolated(own, direction):
                 rules = [
                     rule
-                    for rule in self.rules_for(own.namespace, direction, other.namespace)
-                    if rule.opens(own, port) and self.is_peer(rule, other)
+                    for rule in self.rules_on(own, direction, other.namespace)
+                    if rule.has_port(port) and self.is_peer(rule, other)
                 ]
                 if rules:
                     allowed_by.append(min(rules, key=lambda rule: rule.is_range))
@@ -115,7 +112,12 @@ class PodTraffic(Traffic):
 
     def is_isolated(self, pod: Pod, direction: str) -> bool:
         """Says whether a policy selects the pod, so that it has only what some rule allows."""
-        return any(selects(pods, pod.labels) for pods in self._isolating(pod.namespace, direction))
+        return any(True for _ in self._isolating(pod.namespace, direction).selecting(pod.labels))
+
+    def rules_on(self, pod: Pod, direction: str, other: str | None = None) -> list[PeerRule]:
+        """Returns the rules of the policies that select a pod. `other` is as for `rules_for`."""
+        rules, index = self._rules_by_pods(pod.namespace, direction, other)
+        return [rules[position] for position in sorted(index.selecting(pod.labels))]
 
     def policies_for(self, namespace: str, direction: str) -> list[KubeObject]:
         """Returns a namespace's policies that apply to one direction."""
@@ -156,6 +158,14 @@ class PodTraffic(Traffic):
             for path, peer, ports in peers_in(policy, direction)
         ]
 
+    def _index_by_pods(
+        self, namespace: str, direction: str, other: str | None
+    ) -> tuple[list[PeerRule], SelectorIndex]:
+        """Returns a namespace's rules, or those for `other`, and the index of their own pods."""
+        where = namespace, direction
+        rules = self.rules(*where) if other is None else self.rules_for(*where, other)
+        return rules, SelectorIndex(rule.pods for rule in rules)
+
     def _index_rules(
         self, namespace: str, direction: str
     ) -> dict[tuple[str, str] | None, list[PeerRule]]:
@@ -170,5 +180,5 @@ class PodTraffic(Traffic):
                 index[key].append(rule)
         return index
 
-    def _isolating_selectors(self, namespace: str, direction: str) -> set[Selector]:
-        return set(map(selected_pods, self.policies_for(namespace, direction)))
+    def _isolating_selectors(self, namespace: str, direction: str) -> SelectorIndex:
+        return SelectorIndex(map(selected_pods, self.policies_for(namespace, direction)))

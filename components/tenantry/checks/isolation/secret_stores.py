@@ -2,8 +2,10 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import re2
 
@@ -27,6 +29,15 @@ _LITERAL_START = re.compile(r"\^([-a-z0-9]+)(?![?*{(])")
 _HARMLESS_GENERATORS = ("Password", "SSHKey", "UUID")
 
 _Labels = Mapping[str, Mapping[str, str]]
+_NAMED = 4
+
+
+class _Served(NamedTuple):
+    """The namespaces that a source of secrets serves."""
+
+    namespaces: Collection[str]
+    counts: Mapping[str, int]
+    """How many of them each tenant has."""
 
 
 def judge_secret_stores(objects: Sequence[KubeObject], tenancy: Tenancy, ledger: Ledger) -> None:
@@ -38,6 +49,7 @@ def judge_secret_stores(objects: Sequence[KubeObject], tenancy: Tenancy, ledger:
         for obj in (objects if ours else ())
         if obj.key[:2] == ("", "Namespace") and obj.key.name in tenancy.owner
     }
+    everyone = _Served(labels, Counter(tenancy.owner[name] for name in labels))
     for obj in ours:
         spec, kind = obj.body.get("spec"), obj.key.kind
         if kind == "ClusterSecretStore" and (conditions := maps(spec, "conditions")):
@@ -51,7 +63,7 @@ def judge_secret_stores(objects: Sequence[KubeObject], tenancy: Tenancy, ledger:
             remedy = "name one tenant's namespaces in spec.conditions"
             if kind == "ClusterGenerator":
                 remedy = "use a generator in the namespace that needs it"
-            _report(obj, labels, link, remedy, tenancy, ledger)
+            _report(obj, everyone, link, remedy, tenancy, ledger)
             continue
         elif kind in _COPIERS and set(_sources_in(dig(spec, _COPIERS[kind]))) - known:
             # A source in the fleet is judged by its own conditions, which bind these copies too.
@@ -62,13 +74,14 @@ def judge_secret_stores(objects: Sequence[KubeObject], tenancy: Tenancy, ledger:
             remedy = "select the namespaces of one tenant"
         else:
             continue
-        if len({tenancy.owner[name] for name in found}) > 1:
-            _report(obj, sorted(found), link, remedy, tenancy, ledger)
+        counts = Counter(tenancy.owner[name] for name in sorted(found))
+        if len(counts) > 1:
+            _report(obj, _Served(found, counts), link, remedy, tenancy, ledger)
 
 
 def _report(
     obj: KubeObject,
-    namespaces: Iterable[str],
+    served: _Served,
     link: Problem,
     remedy: str,
     tenancy: Tenancy,
@@ -76,19 +89,21 @@ def _report(
 ) -> None:
     """Records an exception for each tenant that declares it, and a finding for the rest."""
     declared: dict[str, Declaration] = {}
-    undeclared: dict[str, None] = {}
-    for namespace in namespaces:
-        tenant = tenancy.owner[namespace]
-        if declaration := tenancy.store_declaration(namespace, obj.key.name):
-            declared.setdefault(tenant, declaration)
-        else:
-            undeclared[tenant] = None
+    declaring = Counter[str]()
+    for namespace in sorted(set(tenancy.sharing_store.get(obj.key.name, ()))):
+        if namespace in served.namespaces and (
+            declaration := tenancy.store_declaration(namespace, obj.key.name)
+        ):
+            declared.setdefault(tenancy.owner[namespace], declaration)
+            declaring[tenancy.owner[namespace]] += 1
     for tenant, declaration in declared.items():
         message = f"{tenant} shares the secrets behind {obj.key}"
         ledger.allow("shared-store", tenant, message, (link,), declaration)
-    if tenants := list(undeclared):
-        message = f"{some(tenants)} can use {obj.key}, and so reach secrets that are not their own"
-        chain = (Problem(f"{obj.key} serves the namespaces of {some(tenants)}", obj.origin), link)
+    covered = {tenant for tenant, count in declaring.items() if count == served.counts[tenant]}
+    if tenants := list(islice((each for each in served.counts if each not in covered), _NAMED)):
+        who = some(tenants, _NAMED, total=len(served.counts) - len(covered))
+        message = f"{who} can use {obj.key}, and so reach secrets that are not their own"
+        chain = (Problem(f"{obj.key} serves the namespaces of {who}", obj.origin), link)
         entry = f"{{secretStore: {obj.key.name}, reason: ...}}"
         remedy += f", or declare it in the sharing of each, or of tenantDefaults: {entry}"
         tenant = "" if tenants[1:] else tenants[0]

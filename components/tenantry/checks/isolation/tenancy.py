@@ -70,6 +70,8 @@ class Tenancy:
         self.members: dict[tuple[str, Subject], list[Membership]] = {}
         """The memberships of each subject in each namespace, the strongest role first."""
         self._declarations: dict[tuple[object, ...], Declaration] = {}
+        self.sharing_store: dict[str, list[str]] = {}
+        """The namespaces that declare each source of secrets, by its name."""
         self._invited: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         self._applying: set[tuple[str, SpecPath]] = set()
         self._unused: dict[SpecPath, None] = {}
@@ -259,6 +261,7 @@ class Tenancy:
                 covered.append(("accept", sharing.accept))
             if sharing.secret_store:
                 covered.append(("secretStore", sharing.secret_store))
+                self.sharing_store.setdefault(sharing.secret_store, []).append(namespace)
             if sharing.addon:
                 covered.append(("addon", sharing.addon))
                 self._declarations[("tenant", name), covered[-1], sharing.role] = declaration

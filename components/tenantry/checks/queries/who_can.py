@@ -4,7 +4,7 @@ Each subject and each namespace is followed once, so the work grows with the num
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,8 +73,25 @@ class _Step(NamedTuple):
     grant: Grant
     power: Power
     chain: Chain
-    accounts: tuple[str, ...] = ()
-    """If it leads to only some ServiceAccounts, their names."""
+    names: tuple[str, ...] = ()
+    """If it leads to only some subjects, their names."""
+
+
+class _UnusedSteps:
+    """The steps that have not been followed yet, by the names of those to whom they lead."""
+
+    def __init__(self, steps: Iterable[_Step]) -> None:
+        self._steps = list(steps)
+        self._positions: dict[str | None, list[int]] = defaultdict(list)
+        for position, step in enumerate(self._steps):
+            for name in step.names or [None]:
+                self._positions[name].append(position)
+
+    def take(self, name: str | None) -> list[_Step]:
+        """Removes and returns, in order, the steps that lead to a name, or with None to any."""
+        keys = list(self._positions) if name is None else [None, name]
+        taken = {position for key in keys for position in self._positions.pop(key, ())}
+        return [self._steps[position] for position in sorted(taken)]
 
 
 def who_can(
@@ -97,8 +114,8 @@ class _Search:
         self._in_scope = [grant for scope in scopes for grant in self._grants[scope]]
         self._found: set[Subject] = set()
         self._queue: deque[Holder] = deque()
-        self._unused_steps: dict[str, list[_Step]] = {}
-        self._impersonators = list(self._steps(self._grants[""], powers.IMPERSONATE))
+        self._unused_steps: dict[str, _UnusedSteps] = {}
+        self._impersonators: dict[str, _UnusedSteps] = {}
 
     def run(self) -> Holders:
         self._add_direct()
@@ -214,7 +231,7 @@ class _Search:
         """Yields the ways to act as the ServiceAccounts of one namespace, or of all."""
         grants = self._grants.get(scope, ())
         for step in self._steps(grants, _AS_AN_ACCOUNT):
-            yield step._replace(accounts=powers.accounts_named(step.power.rule))
+            yield step._replace(names=powers.accounts_named(step.power.rule))
         if not scope:
             yield from self._steps(grants, powers.KUBELET)
             if not self._request.namespace:
@@ -239,36 +256,34 @@ class _Search:
     def _follow_account(self, holder: Holder, scope: str) -> None:
         """Adds those who can act as a ServiceAccount by a grant in a namespace, or in all."""
         if scope not in self._unused_steps:
-            self._unused_steps[scope] = list(self._steps_to_accounts(scope))
-        subject, unused = holder.subject, []
-        for step in self._unused_steps[scope]:
-            names = step.accounts
-            if names and subject.kind == "User" and subject.name.rpartition(":")[2] not in names:
-                unused.append(step)
-            else:
-                whom = subject if subject.kind == "User" else f"a ServiceAccount in {subject}"
-                is_some = step.power.rule.names and step.power.effect == powers.SECRETS[0].effect
-                doubt = ", if such a Secret has its token" if is_some else ""
-                link = Problem(f"so it can act as {whom}{doubt}")
-                self._add(step.grant, "serviceAccount", (*step.chain, link, *holder.chain))
-        self._unused_steps[scope] = unused
+            self._unused_steps[scope] = _UnusedSteps(self._steps_to_accounts(scope))
+        subject = holder.subject
+        name = subject.name.rpartition(":")[2] if subject.kind == "User" else None
+        for step in self._unused_steps[scope].take(name):
+            whom = subject if subject.kind == "User" else f"a ServiceAccount in {subject}"
+            is_some = step.power.rule.names and step.power.effect == powers.SECRETS[0].effect
+            doubt = ", if such a Secret has its token" if is_some else ""
+            link = Problem(f"so it can act as {whom}{doubt}")
+            self._add(step.grant, "serviceAccount", (*step.chain, link, *holder.chain))
 
     def _follow_impersonators(self, holder: Holder) -> None:
         """Adds those who may impersonate a user or a group."""
         subject = holder.subject
         if subject.kind == "User" and subject.namespace:
             return  # That takes a rule for `serviceaccounts`.
-        resource, unused = f"{subject.kind.lower()}s", []
-        for step in self._impersonators:
+        resource = f"{subject.kind.lower()}s"
+        if resource not in self._impersonators:
+            self._impersonators[resource] = _UnusedSteps(self._steps_to_impersonate(resource))
+        for step in self._impersonators[resource].take(subject.name):
+            link = Problem(f"so it can act as {subject}")
+            self._add(step.grant, "impersonation", (*step.chain, link, *holder.chain))
+
+    def _steps_to_impersonate(self, resource: str) -> Iterator[_Step]:
+        """Yields the ways to impersonate `users`, or `groups`."""
+        for step in self._steps(self._grants[""], powers.IMPERSONATE):
             rule = step.power.rule
-            if rule.has_name(subject.name) and any(
-                rule.has_resource(g, resource) for g in rule.groups
-            ):
-                link = Problem(f"so it can act as {subject}")
-                self._add(step.grant, "impersonation", (*step.chain, link, *holder.chain))
-            else:
-                unused.append(step)
-        self._impersonators = unused
+            if any(rule.has_resource(group, resource) for group in rule.groups):
+                yield step._replace(names=rule.names)
 
     def _add_by_name(self) -> None:
         for grant in self._in_scope:
