@@ -2,7 +2,7 @@
 
 from tenantry.files import write_together
 from tenantry.fleet.reader import Fleet
-from tenantry.live.importing.contents import ClusterContents
+from tenantry.live.importing.contents import ObjectsToImport
 from tenantry.live.importing.run import plan_import
 from tenantry.objects.live import LiveObject
 from tenantry.pipeline import load_cluster
@@ -20,7 +20,7 @@ class Imported:
         self.before = {p: p.read_bytes() for p in self.root.rglob("*") if p.is_file()}
         fleet = Fleet(self.root)
         self.was = load_cluster(fleet, "dev")
-        contents = ClusterContents(map(LiveObject, objects))
+        contents = ObjectsToImport(map(LiveObject, objects))
         self.result = plan_import(fleet, self.was, contents, **options)
         write_together(self.result.draft.files)
         self.cluster = load_cluster(Fleet(self.root), "dev")

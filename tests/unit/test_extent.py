@@ -11,8 +11,8 @@ import pytest
 
 from tenantry.components.support import record, urns
 from tenantry.components.support.handed_state import handed_over, handing_over
-from tenantry.components.support.record import Record, checksum, code_digest, unusual_work
-from tenantry.components.support.recorder import Request
+from tenantry.components.support.record import DeployRecord, checksum, code_digest, unusual_work
+from tenantry.components.support.recorder import RunRequest
 from tenantry.fleet.stack_configs import StackConfigs
 from tenantry.live.preflight.model import Preflight
 from tenantry.objects.model import MISSING, Key
@@ -168,14 +168,14 @@ def at(seconds):
 )
 def test_a_state_that_was_touched_is_not_as_recorded(change):
     resource = {"urn": "a", "parent": "b", "protect": True, "modified": at(90)}
-    made = Record({}, {}, checksum([("a", True, False)]), time=100, unlocked=(50, 60))
+    made = DeployRecord({}, {}, checksum([("a", True, False)]), time=100, unlocked=(50, 60))
     assert is_as_recorded([resource], made) and not is_as_recorded([], made)
     assert not is_as_recorded([resource | change], made)
 
 
 @pytest.mark.parametrize("outputs", [{}, {"record": ""}, {"record": '{"later": 1}'}])
 def test_a_record_that_is_absent_or_of_another_form_is_none(outputs):
-    assert Record.read(outputs) is None
+    assert DeployRecord.read(outputs) is None
 
 
 def narrow(changed, depends=None, name="quota"):
@@ -189,7 +189,7 @@ def narrow(changed, depends=None, name="quota"):
         thing = {"urn": f"{stack}$thing::{tenant}/{name}", "type": "thing", "dependencies": needs}
         resources += [{"urn": parent, "type": urns.TENANT}, thing | {"parent": parent}]
     selection = scoped(from_spec(spec).rendering, None)
-    return narrowed(Request("p/dev", "", {}), changed, resources, selection, ROOT)
+    return narrowed(RunRequest("p/dev", "", {}), changed, resources, selection, ROOT)
 
 
 def test_what_depends_on_a_target_is_declared_with_it():

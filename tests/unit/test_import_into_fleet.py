@@ -14,7 +14,7 @@ from tenantry.fleet.insertion import CannotInsert, with_entries
 from tenantry.fleet.reader import Fleet
 from tenantry.live.hosting import LiveHosting
 from tenantry.live.importing import fitting
-from tenantry.live.importing.contents import ClusterContents
+from tenantry.live.importing.contents import ObjectsToImport
 from tenantry.objects.live import LiveObject
 from tests.support.importing import Imported
 from tests.support.in_use import binding, capsule_tenant, level, namespace, owned_by, quota
@@ -313,7 +313,7 @@ def test_the_command_straight_after_init(tmp_path, monkeypatch, capsys):
     objects = [*ALIKE, capsule_tenant("oil"), namespace("c", ownerReferences=owned_by("oil"))]
     monkeypatch.setattr(import_, "connect", lambda *_: None)
     monkeypatch.setattr(
-        import_, "read_contents", lambda _: ClusterContents(map(LiveObject, objects))
+        import_, "read_contents", lambda _: ObjectsToImport(map(LiveObject, objects))
     )
     monkeypatch.setattr(import_, "read_hosting", lambda _: LiveHosting("openshift", None, []))
     monkeypatch.chdir(tmp_path)

@@ -246,7 +246,8 @@ def test_which_files_are_held_to_published_locks(
     monkeypatch.chdir(tmp_path)
     live = with_metadata(holder(files("restricted", True)).body, None, {STACK: "fleet/dev"})
     selection = scoped(files("baseline", own_lock), ["shop"])
-    result = mock.Mock(snapshot={RULES_HOLDER: KubeObject(live)}, refusals=[])
+    snapshot = mock.MagicMock(get={RULES_HOLDER: KubeObject(live)}.get)
+    result = mock.Mock(snapshot=snapshot, refusals=[])
     check(mock.Mock(selection=selection, stacks=[stack], earlier={}), result)
     assert ('use "restricted"' in "".join(map(str, result.refusals))) == is_refused
 

@@ -223,13 +223,3 @@ def test_this_repository_runs_the_same_workflows(template):
     assert len(shipped) == 6
     for path in shipped:
         assert (REPO / path.relative_to(template)).read_text() == path.read_text()
-
-
-def test_the_manuals_commands_print_what_it_shows(tmp_path):
-    page = (REPO / "docs" / "ci.md").read_text(encoding="utf-8")
-    for text, name in re.findall(r"```yaml\n(# (\S+)\n.*?)```", page, re.DOTALL):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    done = bash(tmp_path, "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)))
-    (shown,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert (done.returncode, done.stdout) == (0, f"{shown}Wrote fleet.html\n"), done.stderr

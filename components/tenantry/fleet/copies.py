@@ -13,7 +13,7 @@ from tenantry.fleet import capabilities
 from tenantry.fleet.capabilities import Apis
 from tenantry.fleet.manifests import unlisted
 from tenantry.fleet.nodes import Node
-from tenantry.fleet.sizes import Tally
+from tenantry.fleet.sizes import ValueCount
 from tenantry.fleet.team_copies import TeamCopy
 from tenantry.fleet.vendored import FOLDER, Download, Kustomization, Release, Source, is_sealed
 from tenantry.fleet.yaml_in import parse_documents, read_bytes, shown
@@ -99,7 +99,9 @@ class Copies:
         added: list[Apis] = [frozenset()] * len(charts)
         for _ in range(len(charts) + 2):
             before, seen = added.copy(), []
-            tally = Tally("with this chart, the cluster's charts give {}; turn parts of them off")
+            tally = ValueCount(
+                "with this chart, the cluster's charts give {}; turn parts of them off"
+            )
             givers = Counter(api for apis in added for api in apis)
             for index, (release, patches) in enumerate(charts):
                 own = capabilities.of_kubernetes(release.chart.kube_version)

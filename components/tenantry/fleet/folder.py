@@ -10,7 +10,7 @@ from tenantry.fleet.finding import require_folder
 from tenantry.fleet.links import dead_link, files_below
 from tenantry.fleet.nodes import Node
 from tenantry.fleet.references import whole_reference
-from tenantry.fleet.sizes import Tally, TooLarge
+from tenantry.fleet.sizes import TooLarge, ValueCount
 from tenantry.fleet.sources import (
     ONLY_IN_OWN_FILE,
     SOURCE,
@@ -39,7 +39,7 @@ class Folder:
         self._drafts = drafts
         self.problems: list[Problem] = []
         self.unparsed: set[Node] = set()
-        self._tally = Tally("with this file the fleet's own files have {}; split the fleet")
+        self._tally = ValueCount("with this file the fleet's own files have {}; split the fleet")
         if fault := dead_link(root):
             raise BadInput(f"{root} {fault}")
         require_folder(root)

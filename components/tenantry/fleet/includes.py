@@ -13,7 +13,7 @@ from tenantry.fleet.kustomizations import has_kustomization, is_kustomization
 from tenantry.fleet.links import existing_path, files_below
 from tenantry.fleet.manifests import is_manifest_file, read_object_nodes
 from tenantry.fleet.nodes import Node
-from tenantry.fleet.sizes import MAX_VALUES, VALUES_PER_OBJECT, Tally, TooLarge
+from tenantry.fleet.sizes import MAX_VALUES, VALUES_PER_OBJECT, TooLarge, ValueCount
 from tenantry.fleet.teams import as_teams, as_written_at, is_passed_over, team_file_of, team_path
 from tenantry.fleet.validation import S, validate
 from tenantry.fleet.variables import Variables
@@ -67,7 +67,7 @@ class IncludeCache:
 class Includes:
     """Reads the manifests that one cluster's layers name, and collects the faults in `problems`."""
 
-    def __init__(self, cache: IncludeCache, tally: Tally, variables: Variables) -> None:
+    def __init__(self, cache: IncludeCache, tally: ValueCount, variables: Variables) -> None:
         self.problems: list[Problem] = []
         self._cache = cache
         self._tally = tally
@@ -258,7 +258,7 @@ class Includes:
             # A base or a component is deployed through the folders that use it.
             used = {base for s in sources for base in s.inputs.folders if base != s.inputs.folder}
             outermost = (source for source in sources if source.inputs.folder not in used)
-            built, tally = [], Tally("the Kustomize folders here give {}; name fewer")
+            built, tally = [], ValueCount("the Kustomize folders here give {}; name fewer")
             for source in outermost:
                 objects = self._cache.copies.objects(source)
                 tally.add(sum(node.size for node in objects), entry.place)

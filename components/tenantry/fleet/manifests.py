@@ -7,7 +7,7 @@ from typing import Any
 from tenantry.errors import BadInput, Place
 from tenantry.fleet.links import files_below
 from tenantry.fleet.nodes import Node
-from tenantry.fleet.sizes import Tally
+from tenantry.fleet.sizes import ValueCount
 from tenantry.fleet.yaml_in import read_documents
 from tenantry.spec.base import problems_of
 from tenantry.spec.manifest import check_manifest
@@ -23,7 +23,7 @@ def is_manifest_file(path: Path) -> bool:
 
 def read_object_nodes(*paths: Path) -> list[Node]:
     """Reads the objects in files, and in every YAML and JSON file below folders."""
-    objects, tally = [], Tally("with this object the manifests have {}; name fewer files")
+    objects, tally = [], ValueCount("with this object the manifests have {}; name fewer files")
     for path in paths:
         for file in files_below(path, is_manifest_file) if path.is_dir() else [path]:
             for node in unlisted(read_documents(file)):

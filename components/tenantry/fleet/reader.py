@@ -26,7 +26,7 @@ from tenantry.fleet.placement import Placement, with_tenants
 from tenantry.fleet.published import Publisher
 from tenantry.fleet.required import missing_values, required_paths
 from tenantry.fleet.running import blanks_in_namespaces, running_tenants
-from tenantry.fleet.sizes import VALUES_PER_NAMESPACE, VALUES_PER_SETTING, Tally
+from tenantry.fleet.sizes import VALUES_PER_NAMESPACE, VALUES_PER_SETTING, ValueCount
 from tenantry.fleet.team_rules import TeamRules
 from tenantry.fleet.teams import team_file_of
 from tenantry.fleet.tenant_manifests import listed_namespaces, read_manifests, read_paths
@@ -220,11 +220,11 @@ class Fleet:
         elsewhere = self._placement.problems if self._placement else ()
         return once_each([*self._problems, *(p for p in elsewhere if not team_file_of(p.place))])
 
-    def _start_reading(self, cluster: str) -> Tally:
+    def _start_reading(self, cluster: str) -> ValueCount:
         """Makes room for one more cluster, and returns the count of its values."""
         self._included.make_room()
         self.validator.make_room()
-        return Tally(
+        return ValueCount(
             f"with this, the cluster {cluster} counts as {{}}, with what each namespace "
             "inherits; give it less, or spread its tenants over more clusters"
         )
@@ -245,7 +245,7 @@ class Fleet:
         if problems or self._common_to_vendoring:
             raise InvalidCluster(problems, self._common_to_vendoring)
 
-    def _counted_tenants(self, layers: Layers, tally: Tally) -> Iterator[tuple[str, Node]]:
+    def _counted_tenants(self, layers: Layers, tally: ValueCount) -> Iterator[tuple[str, Node]]:
         """Yields the tenants that run on a cluster, and counts each before more is made of it."""
         for name, tenant in running_tenants(layers, self._places):
             inherited = tenant.without((*NOT_MERGED, "namespaces", "runsOn")).size
@@ -320,7 +320,9 @@ class Fleet:
         )
         uses = [use for _, result in results for use in result.secrets]
         spec._common_secrets = common.secrets(uses, read)
-        reader = partial(Includes, self._included, Tally("with this, the locks hold {}; lock less"))
+        reader = partial(
+            Includes, self._included, ValueCount("with this, the locks hold {}; lock less")
+        )
         publisher = Publisher(self.folder.root, layers, reader, self.catalog.operators)
         spec._rules = publisher.rules(ceilings, required)
         spec._common_sharing = publisher.common_sharing()

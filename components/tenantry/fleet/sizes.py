@@ -15,7 +15,7 @@ class TooLarge(BadInput):
     """Input past `MAX_VALUES`. Reading stops at it, and looks for no further faults."""
 
 
-class Tally:
+class ValueCount:
     """A running count of values. `fault` words passing the limit, and has `{}` in place of it."""
 
     def __init__(self, fault: str) -> None:

@@ -12,7 +12,7 @@ import yaml
 
 from tenantry.errors import BadInput, Place, Problem
 from tenantry.fleet.nodes import Node
-from tenantry.fleet.sizes import Tally
+from tenantry.fleet.sizes import ValueCount
 from tenantry.spec.freeform import Foreign, Plain, Tagged
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -151,7 +151,7 @@ class _NodeBuilder:
         self.open: list[_OpenCollection] = []
         self.anchors: dict[str, tuple[Node, int]] = {}
         self.aliased = 0
-        self.tally = Tally("by this line the file has {}; make it smaller")
+        self.tally = ValueCount("by this line the file has {}; make it smaller")
 
     def take(self, event: Any) -> None:
         """Handles the parser's next event."""

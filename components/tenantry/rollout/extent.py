@@ -11,12 +11,12 @@ from tenantry.components.support import urns
 from tenantry.components.support.handed_state import Outputs, handing_over
 from tenantry.components.support.record import (
     NO_TENANT,
-    Record,
+    DeployRecord,
     checksum,
     code_digest,
     work_since,
 )
-from tenantry.components.support.recorder import Request, needed_by, targets_of
+from tenantry.components.support.recorder import RunRequest, needed_by, targets_of
 from tenantry.errors import TenantryError
 from tenantry.fleet.stack_secrets import needed_secrets
 from tenantry.objects.model import Body
@@ -39,7 +39,7 @@ class Extent:
 
     kind: Literal["none", "narrowed", "full"]
     reason: str
-    request: Request | None = field(default=None, repr=False)
+    request: RunRequest | None = field(default=None, repr=False)
     """What the program is asked, if it is to leave a record."""
     targets: Sequence[str] = ()
     """The URNs to which a narrowed run is limited."""
@@ -53,10 +53,12 @@ class Extent:
     def in_full(self, reason: str) -> "Extent":
         """The full run that takes this one's place."""
         asked = self.request
-        return Extent("full", reason, asked and Request(asked.stack, asked.code, asked.conditions))
+        return Extent(
+            "full", reason, asked and RunRequest(asked.stack, asked.code, asked.conditions)
+        )
 
     @contextmanager
-    def asking(self) -> Iterator[Request | None]:
+    def asking(self) -> Iterator[RunRequest | None]:
         """Yields the request for the program, with the state handed over if there is room."""
         with ExitStack() as files:
             request = self.request
@@ -100,7 +102,7 @@ class Forecast:
         if reason := why_not_alone(self._config):
             return Extent("full", reason)
         self._deployment = deployment
-        request = Request(stack.stamp, code_digest(), conditions(project, self._config))
+        request = RunRequest(stack.stamp, code_digest(), conditions(project, self._config))
         return Extent("full", "--full was given", request)
 
     def state(self) -> State:
@@ -123,7 +125,7 @@ class Forecast:
         resources = deployment.get("resources") or []
         outputs = {each["urn"]: each.get("outputs") or {} for each in resources}
         root = next((urn for urn in outputs if urns.type_in(urn) == urns.CLUSTER), "")
-        record = Record.read(outputs.get(root, {}))
+        record = DeployRecord.read(outputs.get(root, {}))
         if record is None:
             return self.in_full("the state has no record of a finished `tenantry up`")
         if deployment.get("pending_operations") or not is_as_recorded(resources, record):
@@ -157,7 +159,7 @@ class Forecast:
 
 
 def narrowed(
-    request: Request,
+    request: RunRequest,
     changed: Collection[str],
     resources: Sequence[Body],
     selection: Selection,
@@ -182,7 +184,7 @@ def narrowed(
     return Extent("narrowed", reason, request, targets)
 
 
-def is_as_recorded(resources: Sequence[Body], record: Record) -> bool:
+def is_as_recorded(resources: Sequence[Body], record: DeployRecord) -> bool:
     """Whether a state is as its record left it: after no refresh, failed run or `pulumi state`."""
     for each in resources:
         modified = datetime.fromisoformat(each["modified"]).timestamp() if "modified" in each else 0

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenantry.components.support.recorder import REQUEST_VARIABLE, Request
+from tenantry.components.support.recorder import REQUEST_VARIABLE, RunRequest
 from tenantry.errors import Refusal
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.model import Body, Key
@@ -167,7 +167,7 @@ class PulumiStack:
         refresh: Sequence[str] | None = None,
         with_others: bool = False,
         config: Path | None = None,
-        request: Request | None = None,
+        request: RunRequest | None = None,
         targets: Sequence[str] = (),
     ) -> ClusterPlan:
         """Runs `pulumi preview`. A failure is part of the plan, and does not raise.
@@ -197,7 +197,7 @@ class PulumiStack:
         objects: int,
         checkpoints: bool,
         with_others: bool,
-        request: Request | None,
+        request: RunRequest | None,
         targets: Sequence[str],
     ) -> None:
         """Runs `pulumi up`, tuned for this many objects, and reports its events to `tally`.
@@ -292,7 +292,7 @@ def _config_flag(path: Path | None) -> list[str]:
     return [f"--config-file={path}"] if path else []
 
 
-def _asking(request: Request | None) -> dict[str, str]:
+def _asking(request: RunRequest | None) -> dict[str, str]:
     """The variable that gives the program a request. It replaces any in the user's environment."""
     return {REQUEST_VARIABLE: json.dumps(request._asdict()) if request else ""}
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tenantry.checks.impact.model import SERVICE, Break, Setting, Transition
+from tenantry.checks.impact.model import SERVICE, Break, OfferedSetting, Transition
 from tenantry.checks.impact.workloads import Workload
 from tenantry.objects.allowances import SOLVER_LABEL, service_types
 from tenantry.objects.audit import is_audited
@@ -46,10 +46,10 @@ def pod_security_breaks(
         level, causes = level_needed(workload.next_pod.body["spec"], workload.next_pod.annotations)
         if _RANKS[level] <= _RANKS[settings.pod_security]:
             continue
-        remedy = [Setting(("podSecurity",), level)]
+        remedy = [OfferedSetting(("podSecurity",), level)]
         if level == "privileged":
             entry = {"accept": "privilegedPods", "reason": "It ran privileged pods before"}
-            remedy.append(Setting(("sharing", "privileged-pods"), entry))
+            remedy.append(OfferedSetting(("sharing", "privileged-pods"), entry))
         message = f"Pod Security {settings.pod_security} refuses its next pod ({', '.join(causes)})"
         yield Break(
             namespace,
@@ -99,7 +99,7 @@ def limit_breaks(
                 namespace, subject, cause, f"{outcome}, as it {fault}", is_certain, is_new=is_new
             )
             if breach.limit == "nodeSelector":
-                yield replace(each, remedy=(Setting(("limits", "nodeSelector"), None),))
+                yield replace(each, remedy=(OfferedSetting(("limits", "nodeSelector"), None),))
             elif other := taken.get((tenant, entry or "")):
                 yield replace(
                     each, advice=f"change it, since the tenant {other} claims {entry} too"
@@ -164,10 +164,10 @@ def _entry_for(breach: Breach) -> str | None:
     return entry
 
 
-def _wider(settings: NamespaceSpec, key: str, entries: Collection[str]) -> Setting:
+def _wider(settings: NamespaceSpec, key: str, entries: Collection[str]) -> OfferedSetting:
     """Returns the setting that adds entries to one of a namespace's limits."""
     limits = settings.limits.model_dump(by_alias=True) | {"serviceTypes": service_types(settings)}
-    return Setting(("limits", key), [*limits[key], *sorted(entries)])
+    return OfferedSetting(("limits", key), [*limits[key], *sorted(entries)])
 
 
 def _taken_by_others(

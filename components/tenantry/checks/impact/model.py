@@ -22,7 +22,7 @@ NAMESPACE = ("", "Namespace")
 SERVICE = ("", "Service")
 
 
-class Setting(NamedTuple):
+class OfferedSetting(NamedTuple):
     """A value for one of a namespace's settings."""
 
     path: SpecPath
@@ -41,7 +41,7 @@ class Break:
     message: str
     is_certain: bool
     """False if it depends on what no object shows, or on something that may never happen."""
-    remedy: tuple[Setting, ...] = ()
+    remedy: tuple[OfferedSetting, ...] = ()
     """The settings that prevent it, if the objects show which would."""
     advice: str = ""
     """What to do where they do not."""

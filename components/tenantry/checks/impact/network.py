@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from tenantry.checks.impact.calls import Call
-from tenantry.checks.impact.model import Break, Setting, Transition
+from tenantry.checks.impact.model import Break, OfferedSetting, Transition
 from tenantry.checks.isolation.network import Ports, addresses_of
 from tenantry.checks.isolation.packets import PeerRule, Pod, PodTraffic, Prediction
 from tenantry.checks.queries.openings import port_as_typed, unused_name
@@ -185,7 +185,7 @@ def entry(
     peer: Body,
     ports: Collection[Ports] = (),
     reason: str = "",
-) -> Setting:
+) -> OfferedSetting:
     """Returns a new entry of `network`, for some ports or else for all.
 
     Its name has the ports in it, so that two entries for one peer do not replace each other.
@@ -195,7 +195,9 @@ def entry(
     stem = "-".join(words).lower().replace("/", "-")
     name = unused_name(stem[-_LONGEST_STEM:].strip("-"), getattr(settings.network, direction))
     value = peer | ({"ports": listed} if listed else {"allPorts": True})
-    return Setting(("network", direction, name), value | ({"reason": reason} if reason else {}))
+    return OfferedSetting(
+        ("network", direction, name), value | ({"reason": reason} if reason else {})
+    )
 
 
 def _end(pod: KubeObject) -> Pod:

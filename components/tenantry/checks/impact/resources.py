@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from tenantry.checks.impact.model import Break, Setting, Transition, budget_share
+from tenantry.checks.impact.model import Break, OfferedSetting, Transition, budget_share
 from tenantry.checks.impact.workloads import Workload
 from tenantry.errors import SpecPath
 from tenantry.objects.container_limits import bounds_out_of_order, container_limits
@@ -218,7 +218,7 @@ class NamespaceResources:
         found = Break(self._namespace, None, f"quota.{entry}", message, is_certain, advice=advice)
         return _Shortfall(found, ("quota", entry), needed)
 
-    def _remedy(self, resource: str) -> tuple[Setting, ...]:
+    def _remedy(self, resource: str) -> tuple[OfferedSetting, ...]:
         """Returns settings under which nothing falls short of a resource, if it finds any."""
         theirs = _combined(self._others)
         same_defaults: _Values = {
@@ -228,7 +228,9 @@ class NamespaceResources:
         }
         for start in ({}, same_defaults):
             if values := self._mended(dict(start), resource):
-                settings = (Setting(path, _as_written(value)) for path, value in values.items())
+                settings = (
+                    OfferedSetting(path, _as_written(value)) for path, value in values.items()
+                )
                 return (*settings, *self._budgets(values))
         return ()
 
@@ -253,7 +255,7 @@ class NamespaceResources:
                 values[path] = spelled((min if path[1] == "min" else max)(asked[path]), like)
         return None
 
-    def _budgets(self, values: _Values) -> Iterator[Setting]:
+    def _budgets(self, values: _Values) -> Iterator[OfferedSetting]:
         """Yields the entries of the tenant's budget that must rise with these values."""
         name = self._transition.tenant_of[self._namespace]
         before, after = quota_of(self._settings), quota_of(_with_values(self._settings, values))
@@ -261,7 +263,7 @@ class NamespaceResources:
             others = self._transition.budgets_in_use[name, key] - budget_share(before, key)
             total = others + budget_share(after, key)
             if total > amount(budget):
-                yield Setting(("limits", "budget", key), _as_written(spelled(total, budget)))
+                yield OfferedSetting(("limits", "budget", key), _as_written(spelled(total, budget)))
 
 
 def _entries_of(limit_range: KubeObject) -> list[Body]:

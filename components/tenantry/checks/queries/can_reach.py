@@ -9,9 +9,9 @@ from tenantry.checks.isolation.tenancy import Tenancy
 from tenantry.checks.queries.connection import (
     ANY_VALUE,
     Attempt,
+    ConnectionOutcome,
     ConnectionQuestion,
     ExactTraffic,
-    Outcome,
 )
 from tenantry.checks.queries.ends import API_SERVER, End, label_text
 from tenantry.checks.queries.openings import Addition, addition_for
@@ -117,7 +117,7 @@ def can_reach(
     return answer
 
 
-def _nearest(outcome: Outcome) -> Attempt:
+def _nearest(outcome: ConnectionOutcome) -> Attempt:
     """Picks the attempt that the fewest ends block, of those that a team could make by labels."""
     plain = outcome.plain
 
@@ -263,7 +263,7 @@ def _selector_text(selector: Selector) -> str:
     return ",".join(parts)
 
 
-def _pods_left_out(outcome: Outcome) -> Iterator[str]:
+def _pods_left_out(outcome: ConnectionOutcome) -> Iterator[str]:
     """Names the pods that cannot connect, though those with no labels can."""
     plain = outcome.plain
     found: dict[str, None] = {}

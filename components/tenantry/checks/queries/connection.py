@@ -57,7 +57,7 @@ class Attempt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ConnectionOutcome:
     """What the policies do to the connections that a question is about."""
 
     plain: Attempt
@@ -96,13 +96,13 @@ class ConnectionQuestion:
         named = (each for each in target.named_ports or () if each[:3] == port[:3])
         self._known_port = next(named, port)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ConnectionOutcome:
         """Tries the connection. Of several addresses at an end, one that is blocked counts."""
         outcomes = []
         for sender, receiver in self._address_pairs():
             source, target = _pod(self.source, sender), _pod(self.target, receiver)
             others = [*self._singled_out(source, target), *self._left_out(source, target)]
-            outcomes.append(Outcome(self._attempt(source, target), others))
+            outcomes.append(ConnectionOutcome(self._attempt(source, target), others))
         return min(outcomes, key=lambda each: (bool(each.passing), each.plain.passes))
 
     def _address_pairs(self) -> list[tuple[str, ...]]:

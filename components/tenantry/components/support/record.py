@@ -44,7 +44,7 @@ _NAMES_OBJECTS_TO_WRITE = frozenset(
 )
 
 
-class Record(NamedTuple):
+class DeployRecord(NamedTuple):
     """What a deploy that left nothing undone had declared, and how it left the state."""
 
     conditions: Mapping[str, str]
@@ -62,7 +62,7 @@ class Record(NamedTuple):
     """
 
     @classmethod
-    def read(cls, outputs: Mapping[str, Any]) -> "Record | None":
+    def read(cls, outputs: Mapping[str, Any]) -> "DeployRecord | None":
         """Reads a Cluster's record from its outputs, if it has one that this release knows."""
         with suppress(KeyError, TypeError, ValueError):
             return cls(**json.loads(outputs[RECORD]))
@@ -86,7 +86,7 @@ class Work:
     """Why it must run in full, if it must."""
 
 
-def work_since(record: Record, checked: Checked, declared: Mapping[str, str]) -> Work:
+def work_since(record: DeployRecord, checked: Checked, declared: Mapping[str, str]) -> Work:
     """Compares what a deploy would declare with a record, and adds what preflight asks for."""
     preflight = checked.preflight
     if preflight is None:

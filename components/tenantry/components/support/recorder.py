@@ -22,7 +22,7 @@ from tenantry.components.support.handed_state import handed_over
 from tenantry.components.support.record import (
     NO_TENANT,
     RECORD,
-    Record,
+    DeployRecord,
     checksum,
     code_digest,
     declared_digests,
@@ -32,11 +32,11 @@ from tenantry.components.support.record import (
 from tenantry.objects.selection import Selection
 
 REQUEST_VARIABLE = "TENANTRY_RUN"
-"""The environment variable in which the command gives the program its `Request`."""
+"""The environment variable in which the command gives the program its `RunRequest`."""
 NEEDS_FULL_RUN = "this deploy has more to do than the tenants that it was narrowed to"
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     """What `tenantry up` or `tenantry preview` asks of the program."""
 
     stack: str
@@ -58,7 +58,7 @@ class Request(NamedTuple):
 class Recorder:
     """Carries out a request. It must exist before the program's first resource."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: RunRequest) -> None:
         self._request, self._started = request, time.time()
         if request.state:
             this_run().state.outputs = handed_over(*request.state)
@@ -70,7 +70,7 @@ class Recorder:
     def if_asked(cls) -> "Recorder | None":
         """A recorder for this run, unless it is plain Pulumi's, whose flags are not known."""
         text = os.environ.get(REQUEST_VARIABLE)
-        request = Request(**json.loads(text)) if text else None
+        request = RunRequest(**json.loads(text)) if text else None
         return cls(request) if request and request.stack == stack_stamp() else None
 
     def tenants_to_declare(
@@ -82,7 +82,7 @@ class Recorder:
         if request.tenants is None:
             return None
         # Until it is given new outputs, a component has those of the state, which is now locked.
-        record, tenants = Record.read(outputs_of(cluster.urn)), {*request.tenants}
+        record, tenants = DeployRecord.read(outputs_of(cluster.urn)), {*request.tenants}
         if record and record.time == request.since and request.code == code_digest():
             work = work_since(record, checked, self._declared)
             needed = work.tenants | needed_by(checked.selection, tenants)
@@ -114,7 +114,7 @@ class Recorder:
             pairs = zip(found, self._resources, strict=True)
             total = checksum((str(urn), *each[1:]) for urn, each in pairs) ^ request.left_out
             unlocked = (0, 0) if request.tenants is None else (request.since, self._started)
-            made = Record(request.conditions, self._declared, total, time.time(), unlocked)
+            made = DeployRecord(request.conditions, self._declared, total, time.time(), unlocked)
             return made.as_text()
 
         return {RECORD: pulumi.Output.secret(record())}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from tenantry.live.importing.contents import CAPSULE, ClusterContents
+from tenantry.live.importing.contents import CAPSULE, ObjectsToImport
 from tenantry.live.importing.model import Note, Settings
 from tenantry.objects.kinds import RBAC, dig
 from tenantry.objects.lenient import maps, text, text_map, texts
@@ -45,7 +45,7 @@ def is_capsules(owner: Body) -> bool:
     return owner.get("kind") == "Tenant" and text(owner, "apiVersion").startswith(f"{CAPSULE}/")
 
 
-def tenants_by_namespace(contents: ClusterContents) -> dict[str, str]:
+def tenants_by_namespace(contents: ObjectsToImport) -> dict[str, str]:
     """Returns the name of each namespace's Tenant. Capsule goes by the owner reference."""
     listed: dict[str, str] = {}
     for name, tenant in contents.capsule_tenants.items():
@@ -64,7 +64,7 @@ class CapsuleTenant:
     """One Tenant, with all of its namespaces."""
 
     def __init__(
-        self, tenant: LiveObject, namespaces: Sequence[str], contents: ClusterContents
+        self, tenant: LiveObject, namespaces: Sequence[str], contents: ObjectsToImport
     ) -> None:
         self.namespaces = namespaces
         self._name, self._body, self._contents = tenant.key.name, tenant.body, contents

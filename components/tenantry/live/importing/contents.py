@@ -21,7 +21,7 @@ _KINDS = (
 )
 
 
-class ClusterContents:
+class ObjectsToImport:
     """A cluster's namespaces, the objects in them and Capsule's Tenants, in the order of names."""
 
     def __init__(self, objects: Iterable[LiveObject]) -> None:
@@ -43,8 +43,8 @@ class ClusterContents:
                 self.inside[obj.key.namespace].append(obj)
 
 
-def read_contents(client: Client) -> ClusterContents:
+def read_contents(client: Client) -> ObjectsToImport:
     """Lists the kinds that an import reads. Secrets are not among them."""
     snapshot = Snapshot(client)
     snapshot.read([client.find_resource(*kind) for kind in _KINDS], whole=True)
-    return ClusterContents(snapshot)
+    return ObjectsToImport(snapshot)

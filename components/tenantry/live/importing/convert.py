@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tenantry.live.importing.capsule import CapsuleTenant, tenants_by_namespace
-from tenantry.live.importing.contents import ClusterContents
+from tenantry.live.importing.contents import ObjectsToImport
 from tenantry.live.importing.members import member_settings
 from tenantry.live.importing.metadata import metadata_settings
-from tenantry.live.importing.model import ImportedTenant, Note, Notes, Settings
+from tenantry.live.importing.model import ImportedTenant, ImportNotes, Note, Settings
 from tenantry.live.importing.network import NetworkConverter, Peers
 from tenantry.live.importing.resources import limit_range_settings, quota_key, quota_settings
 from tenantry.objects.live import LiveObject
@@ -18,10 +18,10 @@ INHERITED_OBJECTS = ("manifests", "eachNamespace")
 
 def convert(
     tenants: Sequence[ImportedTenant],
-    contents: ClusterContents,
+    contents: ObjectsToImport,
     owners: Mapping[str, str],
     cluster: str,
-    notes: Notes,
+    notes: ImportNotes,
 ) -> None:
     """Fills in the tenants' settings. `owners` has the tenant of each namespace in the files."""
     imported = {namespace: tenant.name for tenant in tenants for namespace in tenant.namespaces}
@@ -59,7 +59,7 @@ def _starting_out(cluster: str, inherited: Settings) -> Settings:
     return settings
 
 
-def _capsule_limits(tenant: ImportedTenant, capsule: CapsuleTenant, notes: Notes) -> Settings:
+def _capsule_limits(tenant: ImportedTenant, capsule: CapsuleTenant, notes: ImportNotes) -> Settings:
     """Gives a tenant its Tenant's budget, and returns the limits for each of its namespaces."""
     if len(capsule.namespaces) == len(tenant.namespaces):
         for path, value in capsule.tenant_wide().items():
@@ -75,7 +75,11 @@ def _capsule_limits(tenant: ImportedTenant, capsule: CapsuleTenant, notes: Notes
 
 
 def _from_objects(
-    namespace: str, objects: Sequence[LiveObject], inherited: Settings, peers: Peers, notes: Notes
+    namespace: str,
+    objects: Sequence[LiveObject],
+    inherited: Settings,
+    peers: Peers,
+    notes: ImportNotes,
 ) -> Settings:
     """Returns the settings that a namespace's bindings, quotas, LimitRanges and policies give."""
     kinds: dict[str, list[LiveObject]] = defaultdict(list)

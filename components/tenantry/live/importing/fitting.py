@@ -18,8 +18,8 @@ from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster
 from tenantry.fleet.yaml_in import shown
 from tenantry.live.importing.layout import Draft, Layout
 from tenantry.live.importing.members import member_path
-from tenantry.live.importing.model import ImportedTenant, Note, Notes, is_member
-from tenantry.live.importing.sharing import Declarations
+from tenantry.live.importing.model import ImportedTenant, ImportNotes, Note, is_member
+from tenantry.live.importing.sharing import ImportedSharing
 from tenantry.objects.ceilings import room_for
 from tenantry.objects.model import AUDIT
 from tenantry.objects.namespace import BUILT_IN_ROLES, members_of
@@ -50,13 +50,13 @@ class Fitting:
         before: ClusterSpec,
         tenants: Sequence[ImportedTenant],
         in_use: Collection[str],
-        notes: Notes,
+        notes: ImportNotes,
     ) -> None:
         self._fleet, self._cluster, self._notes = fleet, before.name, notes
         self.tenants = {tenant.name: tenant for tenant in tenants}
         self._owners = {ns: tenant.name for tenant in tenants for ns in tenant.namespaces}
         self._others_members = _members_of_tenants(before)
-        self._declarations = {tenant.name: Declarations(tenant) for tenant in tenants}
+        self._declarations = {tenant.name: ImportedSharing(tenant) for tenant in tenants}
         self._raised: set[tuple[str, SpecPath]] = set()
         owned = self._owners | owners_in(before)
         accounts = {

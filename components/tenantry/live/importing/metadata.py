@@ -2,7 +2,7 @@
 
 import re
 
-from tenantry.live.importing.model import Note, Notes, Settings
+from tenantry.live.importing.model import ImportNotes, Note, Settings
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import ENFORCE, MANAGED_BY
 from tenantry.passwords import is_password, without_passwords
@@ -41,7 +41,7 @@ _SECRET_VALUE = re.compile(
 )
 
 
-def metadata_settings(namespace: LiveObject, notes: Notes) -> Settings:
+def metadata_settings(namespace: LiveObject, notes: ImportNotes) -> Settings:
     """Returns the labels and annotations that people set, and the Pod Security level."""
     subject = str(namespace.key)
     settings = _pod_security(namespace, notes)
@@ -71,7 +71,7 @@ def _may_be_secret(key: str, value: str) -> bool:
     return bool(is_known or _SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
 
-def _pod_security(namespace: LiveObject, notes: Notes) -> Settings:
+def _pod_security(namespace: LiveObject, notes: ImportNotes) -> Settings:
     """Returns the level that is enforced, or else the one that the namespace is warned of."""
     subject, labels = str(namespace.key), namespace.labels
     given = [labels.get(_POD_SECURITY + mode) for mode in ("warn", "audit")]

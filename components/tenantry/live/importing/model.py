@@ -28,7 +28,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Notes:
+class ImportNotes:
     """All that an import has to tell, but for the tenants that it writes."""
 
     skipped: list[Note] = field(default_factory=list)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from tenantry.live.importing.model import Names, Note, Notes, Settings
+from tenantry.live.importing.model import ImportNotes, Names, Note, Settings
 from tenantry.objects.kinds import dig
 from tenantry.objects.lenient import maps, text_map, texts
 from tenantry.objects.live import LiveObject
@@ -83,7 +83,7 @@ class NetworkConverter:
         # Only then does tenantry's own default-deny close nothing that was open inside.
         self._is_closed_inside = all(map(self._closes_all_pods, _ENDS))
 
-    def settings(self, inherited: Settings, notes: Notes) -> Settings:
+    def settings(self, inherited: Settings, notes: ImportNotes) -> Settings:
         """Returns `network`, and notes each policy that allows something more."""
         settings: Settings = {("network", "internal"): False} if self._is_closed_inside else {}
         for direction in _ENDS:

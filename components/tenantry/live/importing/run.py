@@ -8,11 +8,11 @@ from typing import Any
 from tenantry.errors import Refusal, format_path
 from tenantry.fleet.layers import Layers
 from tenantry.fleet.reader import Fleet
-from tenantry.live.importing.contents import ClusterContents
+from tenantry.live.importing.contents import ObjectsToImport
 from tenantry.live.importing.convert import INHERITED_OBJECTS, convert
 from tenantry.live.importing.fitting import Fitting, owners_in
 from tenantry.live.importing.layout import Draft
-from tenantry.live.importing.model import ImportedTenant, Note, Notes, flattened, is_member
+from tenantry.live.importing.model import ImportedTenant, ImportNotes, Note, flattened, is_member
 from tenantry.live.importing.selection import claimed_by_files, select, teams_namespaces
 from tenantry.objects.kinds import dig
 from tenantry.objects.namespace import DEFAULT_QUOTA
@@ -34,7 +34,7 @@ class ImportResult:
     """Each new tenant, by its file."""
     draft: Draft
     cluster_file: Path
-    notes: Notes
+    notes: ImportNotes
     hosting: Mapping[str, Any]
     """The keys, such as `distribution`, that the files lacked to fit the cluster."""
     is_hosting_drafted: bool
@@ -44,7 +44,7 @@ class ImportResult:
 def plan_import(
     fleet: Fleet,
     cluster: JudgedCluster,
-    contents: ClusterContents,
+    contents: ObjectsToImport,
     group_by: str | None = None,
     skip: Sequence[str] = (),
     hosting: Mapping[str, Any] | None = None,
@@ -55,7 +55,7 @@ def plan_import(
             f"the files do not pass `tenantry check {cluster.name}`, so nothing was written; "
             "mend its findings first"
         )
-    notes, layers = Notes(), fleet.merged(cluster.name)
+    notes, layers = ImportNotes(), fleet.merged(cluster.name)
     claimed, hosting = claimed_by_files(cluster.rendering), hosting or {}
     if dns := dig(hosting, "dns", "namespace"):
         claimed[dns] = "has the cluster's DNS"

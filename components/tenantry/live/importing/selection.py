@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tenantry.errors import BadInput
 from tenantry.live.importing import capsule
-from tenantry.live.importing.contents import ClusterContents
-from tenantry.live.importing.model import ImportedTenant, Names, Note, Notes
+from tenantry.live.importing.contents import ObjectsToImport
+from tenantry.live.importing.model import ImportedTenant, ImportNotes, Names, Note
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import is_workload
 from tenantry.objects.live import LiveObject
@@ -71,10 +71,10 @@ def claimed_by_files(rendering: Rendering) -> dict[str, str]:
 
 
 def select(
-    contents: ClusterContents,
+    contents: ObjectsToImport,
     claimed: Mapping[str, str],
     taken: Collection[str],
-    notes: Notes,
+    notes: ImportNotes,
     group_by: str | None = None,
     skip: Sequence[str] = (),
 ) -> list[ImportedTenant]:
@@ -126,7 +126,7 @@ def select(
 
 
 def teams_namespaces(
-    contents: ClusterContents, claimed: Mapping[str, str], in_files: Collection[str]
+    contents: ObjectsToImport, claimed: Mapping[str, str], in_files: Collection[str]
 ) -> set[str]:
     """Returns the cluster's namespaces that have a tenant, or that this or a later import may take.
 

@@ -11,7 +11,7 @@ _SUBJECTS = ("groups", "users", "serviceAccounts")
 _RISK_NAMES = {"privilegedPods": "privileged-pods", "deviceAdminAccess": "device-admin"}
 
 
-class Declarations:
+class ImportedSharing:
     """The `sharing` entries that an import has given one tenant."""
 
     def __init__(self, tenant: ImportedTenant) -> None:
