@@ -62,6 +62,7 @@ def test_the_guides_work_and_print_what_they_show(user, control_plane, upstream_
                 elif block.language == "text" and (lines := missing_lines(block.text, output)):
                     stale.setdefault(page_name(page), []).extend(lines)
     assert stale == {}
+    assert (user.home / ".pulumi/stacks/platform").is_dir()
     left = control_plane.get("namespaces")
     assert [
         ns
