@@ -127,7 +127,7 @@ class Forecast:
         root = next((urn for urn in outputs if urns.type_in(urn) == urns.CLUSTER), "")
         record = DeployRecord.read(outputs.get(root, {}))
         if record is None:
-            return self.in_full("the state has no record of a finished `tenantry up`")
+            return self.in_full("the last deploy left no record to compare with")
         if deployment.get("pending_operations") or not is_as_recorded(resources, record):
             return self.in_full("the state has changed since the last `tenantry up`")
         for name, digest in request.conditions.items():
