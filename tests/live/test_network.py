@@ -107,7 +107,7 @@ def test_moved_endpoints_are_drift_until_the_next_deploy(project, control_plane)
     drift = project.tenantry("drift", "dev", check=False).output
     assert "tenantry-kanister-api-server: changed" in drift
     assert "ConfigMap shop/app: changed" in drift
-    preview = project.tenantry("preview", "dev").output
+    preview = project.tenantry("preview", "dev", "--objects").output
     assert "192.0.2.7/32" in preview
     assert "ConfigMap shop/app" in preview
     deploy = project.up("dev", "--diff", "--refresh", preview=False).output
