@@ -206,7 +206,7 @@ def test_variables_cannot_grow_without_bound(stacks):
     assert any("longer than 1,048,576 characters" in error for error in stacks.errors())
     wide = {"vars": {"big": ["x"] * 2000}, "addons": {"a": {"after": ["${vars.big}"] * 2000}}}
     stacks.write({"base": json.dumps(wide), "tenants/shop": ""})
-    assert any("variables add more than 16 MiB" in error for error in stacks.errors())
+    assert any("more than 1,000,000 values" in error for error in stacks.errors())
 
 
 def test_a_profile_comes_once_after_those_that_it_extends(stacks):
