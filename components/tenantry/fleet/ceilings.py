@@ -29,6 +29,7 @@ from tenantry.text import choices_in, some
 
 _BOUNDED = ("quota", "limits", "podSecurity", *EXEMPTING, "extends", "namespaces")
 _ANY_NAME = "tenant"
+_SAYS_NOTHING = TenantFile()
 
 
 class Bounds(NamedTuple):
@@ -126,7 +127,9 @@ class ClusterCeilings:
 
         Under a ceiling, `excesses` has refused that already.
         """
-        if self.forbid_audit or not exemptions_asked_for(name, spec, TenantFile()):
+        if self.forbid_audit or not self._layers.locks:
+            return
+        if not exemptions_asked_for(name, spec, _SAYS_NOTHING):
             return
         given = self._layers.granted(name, (*EXEMPTING, "namespaces"))
         granted = self._validator.validate(TenantFile, given, ()).spec
