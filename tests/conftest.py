@@ -1,9 +1,11 @@
 """Fixtures for real clusters and the real Pulumi engine. Their helpers are in tests/support/."""
 
 import contextlib
+import contextvars
 import gc
 import os
 import signal
+import sys
 
 import pytest
 
@@ -24,6 +26,17 @@ def pytest_configure():
     gc.set_threshold(100_000)
     # A shell starts background jobs with Ctrl-C ignored, and the programs under test would be too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forget_pulumis_settings():
+    """Pulumi's SDK makes a setting from a fresh context the default for all later ones.
+
+    After a rehearsal in this process, the next module's mocks would have its root directory.
+    """
+    yield
+    if pulumi := sys.modules.get("pulumi"):
+        contextvars.Context().run(pulumi.runtime.Settings, "project", "stack")
 
 
 @pytest.fixture(scope="module")
