@@ -635,7 +635,7 @@ def test_the_offline_hostname_check_agrees_with_the_server(api):
         labels = rng.choices(["shop", "example", "com", "a"], k=rng.randint(0, 3))
         ending = rng.choice([HOST, HOST, "example.com", f"my{HOST}", f"{HOST}.a"])
         host = rng.choice(["", "*."]) + ".".join([*labels, ending])
-        allowed = any(allowances.covers(e, host) for e in TENANTS["shop"]["limits"]["hostnames"])
+        allowed = allowances.allows_host(TENANTS["shop"]["limits"]["hostnames"], host)
         verdict(api.create(ingress(host)), "" if allowed else limits.BAD_HOSTNAME)
         seen.add(allowed)
     assert seen == {True, False}

@@ -61,8 +61,8 @@ class ClusterCeilings:
                 problems.append(Problem(message, ("ceilings", "tiers", index), entry.place))
 
     @property
-    def forbid_audit(self) -> bool:
-        """Whether they keep `enforcement: audit` out of tenants' own files, as any ceiling does."""
+    def forbid_exemptions(self) -> bool:
+        """Whether any ceiling is set, so that no tenant's own file may ask for audit or release."""
         return bool(self.for_any_tenant and self.for_any_tenant.bounds_anything)
 
     def _validated(self, name: str) -> tuple[Ceilings | None, Node]:
@@ -127,7 +127,7 @@ class ClusterCeilings:
 
         Under a ceiling, `excesses` has refused that already.
         """
-        if self.forbid_audit or not self._layers.locks:
+        if self.forbid_exemptions or not self._layers.locks:
             return
         if not exemptions_asked_for(name, spec, _SAYS_NOTHING):
             return

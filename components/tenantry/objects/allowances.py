@@ -107,11 +107,6 @@ def allows_addresses(external_ips: Sequence[str], cidr: str) -> bool:
     return _ranges(external_ips).has_one_around(span_of(cidr))
 
 
-def covers(entry: str, host: str) -> bool:
-    """Whether an entry of `limits.hostnames` is this host, or a wildcard that it matches."""
-    return entry in entries_that_cover(host)
-
-
 @built_once
 def _ranges(cidrs: Sequence[str]) -> SpanIndex:
     return SpanIndex(map(span_of, cidrs))

@@ -10,9 +10,9 @@ from tenantry.objects.kinds import dig, is_webhook, pod_template, with_pod_templ
 from tenantry.objects.lenient import maps, text, text_map
 from tenantry.objects.model import Body, KubeObject, compact
 from tenantry.spec.distributions import Distribution
+from tenantry.spec.quota import COMPUTE
 
 _IDENTITY = ("runAsUser", "runAsGroup", "fsGroup", "supplementalGroups")
-_REQUESTED = ("cpu", "memory", "ephemeral-storage")
 
 
 def without_fixed_users(obj: KubeObject) -> KubeObject:
@@ -55,7 +55,7 @@ def _with_requests(obj: KubeObject, defaults: Mapping[str, str]) -> KubeObject:
     for container in _containers(template):
         own = container.get("resources") or {}
         # A request that is left out follows the container's limit.
-        lacking = (name for name in _REQUESTED if name not in (own.get("limits") or ()))
+        lacking = (name for name in COMPUTE if name not in (own.get("limits") or ()))
         requests = {name: defaults[name] for name in lacking if name in defaults}
         requests |= own.get("requests") or {}
         container |= compact(resources=own | compact(requests=requests))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
+from tenantry.objects.admission import policy
 from tenantry.objects.allowances import CONTAINER_LISTS
 from tenantry.objects.hosting import exemptions, has_opted_out
 from tenantry.objects.kinds import dig, is_workload, pod_template
@@ -15,7 +16,6 @@ from tenantry.spec.distributions import Distribution
 from tenantry.spec.quantity import amount
 
 _RESOURCES = {("", "Namespace"): "namespaces", ("", "ServiceAccount"): "serviceaccounts"}
-_ADMISSION = "admissionregistration.k8s.io"
 _SIDES = ("requests", "limits")
 
 
@@ -33,7 +33,7 @@ def with_distributions_writes(
         body = _with_pull_secret(obj, body, live, distribution.pull_secrets)
     if distribution.workload_notes and is_workload(obj.key):
         body = _as_adjusted(obj, body, live, distribution.workload_notes)
-    if obj.key.group == _ADMISSION and not has_opted_out(obj, distribution):
+    if obj.key.group == policy.GROUP and not has_opted_out(obj, distribution):
         body = with_live_exemptions(body, live, distribution)
     return body
 

@@ -10,11 +10,11 @@ from tenantry.objects.kinds import dig, is_workload, pod_template
 from tenantry.objects.lenient import maps, text, text_map
 from tenantry.objects.model import Body, Key, KubeObject, kube_object
 from tenantry.objects.pod_resources import lasting_pods
+from tenantry.objects.validation.pods import CONTAINER_LISTS
 from tenantry.spec.shapes import POD_TEMPLATE_PATHS
 
 POD = ("", "Pod")
 
-_CONTAINER_LISTS = ("initContainers", "containers")
 # Any controller may make these, with names that change at each run or rollout.
 _PARTS = ("Pod", "ReplicaSet", "ReplicationController", "Job")
 _LONGEST_CHAIN = 4
@@ -145,7 +145,7 @@ def _next_pod(workload: KubeObject, current: KubeObject | None) -> KubeObject:
         spec.pop("ephemeralContainers", None)
         if current is workload or not dig(template, "spec", "nodeName"):
             spec.pop("nodeName", None)
-        for field in _CONTAINER_LISTS:
+        for field in CONTAINER_LISTS:
             spec[field] = list(_without_defaults(maps(spec, field), current))
     labels, notes = (text_map(model, "metadata", field) for field in ("labels", "annotations"))
     key = workload.key

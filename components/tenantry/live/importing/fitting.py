@@ -68,7 +68,7 @@ class Fitting:
         layers = fleet.merged(self._cluster)
         guests = accounts | self._others_members
         self.layout = Layout(fleet, layers, bool(before.tenants), guests, in_use)
-        self._ceilings_forbid_audit = ClusterCeilings(layers, fleet.validator, []).forbid_audit
+        self._ceilings_forbid_audit = ClusterCeilings(layers, fleet.validator, []).forbid_exemptions
 
     def fit(self) -> Draft:
         """Returns files that pass `check`, and raises Refusal if there are none."""

@@ -85,8 +85,8 @@ VARIABLES = {
     "depths": f"{list(range(1, 128))}.filter(depth, {policy.is_among('depth', 'domainDepths')})",
     "endings": f"{_ENTRIES}.map(entry, entry.startsWith('*-'), entry.substring(1))",
 }
-# `allowances.covers`, in CEL. It looks up the host's last labels, since a comparison with each
-# wildcard would exceed the API server's cost limit at a few hundred hosts.
+# The wildcards of `allowances.allows_host`, in CEL. It looks up the host's last labels, since a
+# comparison with each wildcard would exceed the API server's cost limit at a few hundred hosts.
 MATCHES_A_WILDCARD = (
     "variables.depths.exists(depth, [size(value.split('.')) - depth].exists(cut, cut > 0 && "
     + policy.is_among("value.split('.', cut + 1)[cut]", "domains")
