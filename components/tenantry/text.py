@@ -43,7 +43,7 @@ def relayed(text: str) -> list[str]:
 
 
 class Choices:
-    """The names that are known, ready to word the remedy for any number of unknown ones.
+    """An index of valid names, which suggests the nearest one for each misspelled name.
 
     Comparing every unknown name with every known one would take the square of the time. So after
     the first few, a name is compared only with those that start or end most like it.

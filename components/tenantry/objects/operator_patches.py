@@ -145,7 +145,7 @@ def _needed_by(
 
 
 def _serves(obj: KubeObject, template: Body) -> bool:
-    """Whether an object is a Service that selects these pods, and has a port not for metrics."""
+    """Whether `obj` is a Service that exposes the template's pods for more than metrics."""
     selector = dig(obj.body, "spec", "selector") if obj.key[:2] == ("", "Service") else None
     labels = dig(template, "metadata", "labels") or {}
     is_theirs = bool(selector and selector.items() <= labels.items())

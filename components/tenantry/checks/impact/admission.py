@@ -28,7 +28,7 @@ _CLAIMED = ("hostnames", "externalIPs")
 
 
 class _Offence(NamedTuple):
-    """A breach by one object, or by its next pod."""
+    """One way in which a live object, or the next pod that it creates, breaks a rule."""
 
     subject: Key
     breach: Breach

@@ -130,7 +130,7 @@ class Transition:
 
     @cached_property
     def budgets_in_use(self) -> dict[tuple[str, str], Fraction]:
-        """The sum of each tenant's quotas, by the tenant and each key of its budget."""
+        """How much of each `limits.budget` entry the quotas use up, by tenant and entry."""
         totals: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
         for namespace, name in self.tenant_of.items():
             for key in self.spec.tenants[name].limits.budget:

@@ -1,4 +1,4 @@
-"""Finds the calls that NetworkPolicies let through now, and would not after a deploy."""
+"""Finds the connections to Services that work now, and that the new NetworkPolicies block."""
 
 import re
 from collections import defaultdict

@@ -31,7 +31,7 @@ class Pod(NamedTuple):
     """All that a NetworkPolicy can see of a pod at one end of a connection."""
 
     namespace: str
-    """Empty for an address outside the cluster."""
+    """The pod's namespace, or "" if this end is an address outside the cluster."""
     labels: Mapping[str, str]
     address: str = ""
     """If it is not known, any range that may hold a pod's address counts as holding it."""

@@ -81,7 +81,7 @@ class Work:
     """What a deploy has to do."""
 
     tenants: set[str] = field(default_factory=set)
-    """The tenants whose resources may change."""
+    """The tenants that Pulumi must be given, since their resources may change."""
     beyond_tenants: str | None = None
     """Why it must run in full, if it must."""
 

@@ -50,7 +50,7 @@ class RunRequest(NamedTuple):
     since: float = 0
     """The time of the record by which those were chosen."""
     left_out: int = 0
-    """The `checksum` of the other tenants' resources."""
+    """The `checksum` of the state's resources that a narrowed run does not declare."""
     state: tuple[str, str] | None = None
     """The file that has the state by which they were chosen, and its key."""
 

@@ -54,7 +54,7 @@ class ImportedTenant:
     whole: Settings = field(default_factory=dict)
     """The settings that only the tenant as a whole has."""
     inherited: Settings = field(default_factory=dict)
-    """What the fleet's files would give it if its own were empty."""
+    """The settings that the tenant gets from the fleet's layers, without a file of its own."""
     granted: set[tuple[SpecPath, str]] = field(default_factory=set)
     """The paths, each with the `repr` of a value, that a ceiling keeps out of its own file."""
 

@@ -1,5 +1,6 @@
-"""Holds back the start of enforcement where it would break something, and warns of a tightening.
+"""Runs the `impact` check before a deploy starts to enforce a namespace, or tightens its rules.
 
+A certain break holds back the start of enforcement. A tightening gets only a warning.
 Whoever uses a namespace can make a break there, so a break holds back only its own namespace.
 """
 
@@ -66,7 +67,7 @@ def settle(proposal: Proposal, result: Preflight, stopped: Sequence[Problem]) ->
 
 
 def _enforced(proposal: Proposal, result: Preflight) -> dict[str, KubeObject]:
-    """Returns the tenants' Namespaces that the files enforce, and that exist, by name."""
+    """Returns, by name, the existing tenant Namespaces that this deploy does not audit."""
     at_fault = result.at_fault
     return {
         obj.key.name: obj

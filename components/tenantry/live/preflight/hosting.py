@@ -5,7 +5,7 @@ from tenantry.live.preflight.model import Preflight, Proposal
 
 
 def check(proposal: Proposal, result: Preflight) -> None:
-    """Compares `distribution`, `dns` and `networkPlugin` with what the cluster shows."""
+    """Refuses a deploy that cuts off DNS, and warns of settings that do not fit the cluster."""
     selection = proposal.selection
     objects = [*selection.rendering.objects, *proposal.earlier.values()]
     fit = HostingFit(result.snapshot.client, selection.rendering.spec, selection.objects, objects)
