@@ -1,6 +1,7 @@
 """The rows that measure deploys and previews, each on clusters of its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import fleets
@@ -25,13 +26,10 @@ def deploy(bench: Bench) -> Sequence[Figure]:
     objects = fleets.write_sized_fleet(stacks, bench.scaled(3000))
     size = f"{len(objects):,} objects"
     with fresh_rig(stacks, objects) as rig:
-        first = bench.note(f"kubectl apply, {size}, first deploy", rig.run(KUBECTL_APPLY))
-        same = bench.note(f"kubectl apply, {size}, no change", rig.run(KUBECTL_APPLY))
-        changed = rig.run_after_a_change(KUBECTL_APPLY)
-        bench.note(f"kubectl apply, {size}, one quota changed", changed)
+        theirs = _first_idle_and_changed(bench, rig, KUBECTL_APPLY, size)
         diff = bench.note(f"kubectl diff, {size}, no change", rig.run(KUBECTL_DIFF))
     with fresh_rig(stacks, objects) as rig:
-        ours = _first_idle_and_changed(bench, rig, size)
+        ours = _first_idle_and_changed(bench, rig, TENANTRY_UP, size)
         bench.note(f"tenantry up --full, {size}, no change", rig.run((*TENANTRY_UP, "--full")))
         previews = [
             bench.series(f"tenantry preview, {size}, {case}", partial(once, TENANTRY_PREVIEW))
@@ -40,12 +38,14 @@ def deploy(bench: Bench) -> Sequence[Figure]:
                 ("one quota changed", partial(rig.run_after_a_change, deploys=False)),
             )
         ]
-    compared = zip(_CASES, ours, (first, same, changed), (3, 0.4, 0.8), strict=True)
+        floor = _pulumi_alone(bench, rig, size)
+    compared = zip(_CASES, ours, theirs, (3, 0.4, 0.8), strict=True)
     return [
         *(
-            Figure(f"tenantry up / kubectl apply, {case}", seconds / kubectl.seconds, at_most=most)
+            Figure(f"tenantry up / kubectl apply, {case}", seconds / kubectl, at_most=most)
             for case, seconds, kubectl, most in compared
         ),
+        Figure("Pulumi alone, with an empty program / kubectl apply", floor / theirs[-1]),
         *(
             Figure(f"tenantry preview / kubectl diff, {case}", median_seconds(runs) / diff.seconds)
             for case, runs in zip(_CASES[1:], previews, strict=True)
@@ -59,7 +59,7 @@ def fleet(bench: Bench) -> Sequence[Figure]:
     objects = fleets.write_sized_fleet(stacks, bench.scaled(1000), clusters=clusters)
     size = f"{clusters} clusters of {len(objects):,} objects"
     with fresh_rig(stacks, objects) as rig:
-        _, _, changed = _first_idle_and_changed(bench, rig, size)
+        _, _, changed = _first_idle_and_changed(bench, rig, TENANTRY_UP, size)
         alone = bench.series(
             f"tenantry up, one of {size}, one quota changed",
             lambda: rig.run_after_a_change((*TENANTRY_UP, fleets.CLUSTER)),
@@ -94,14 +94,33 @@ def crds(bench: Bench) -> Sequence[Figure]:
     return _beside_the_typed_program(bench, 300, operators=True)
 
 
-def _first_idle_and_changed(bench: Bench, rig: Rig, size: str) -> list[float]:
-    """Times `tenantry up` in each of `_CASES`."""
-    first, idle, changed = (f"tenantry up, {size}, {case}" for case in _CASES)
+def _first_idle_and_changed(
+    bench: Bench, rig: Rig, command: Sequence[str], size: str
+) -> list[float]:
+    """Times a command in each of `_CASES`."""
+    first, idle, changed = (f"{' '.join(command[:2])}, {size}, {case}" for case in _CASES)
     return [
-        bench.note(first, rig.run(TENANTRY_UP)).seconds,
-        median_seconds(bench.series(idle, lambda: rig.run(TENANTRY_UP))),
-        median_seconds(bench.series(changed, lambda: rig.run_after_a_change(TENANTRY_UP))),
+        bench.note(first, rig.run(command)).seconds,
+        median_seconds(bench.series(idle, lambda: rig.run(command))),
+        median_seconds(bench.series(changed, lambda: rig.run_after_a_change(command))),
     ]
+
+
+def _pulumi_alone(bench: Bench, rig: Rig, size: str) -> float:
+    """Times the two Pulumi commands of a narrowed run, with nothing of tenantry in them.
+
+    The program is empty and no resource is a target. No narrowed run can take less.
+    """
+    (rig.project / "__main__.py").write_text("", encoding="utf-8")
+    tuned = replace(rig, env=rig.env | {"GOGC": "300", "PULUMI_SKIP_CHECKPOINTS": "true"})
+    commands = {
+        "pulumi stack export --show-secrets": ("pulumi", "stack", "export", "--show-secrets"),
+        "pulumi up of an empty program": (*PULUMI_UP, "--json", "--target=**::nothing"),
+    }
+    return sum(
+        median_seconds(bench.series(f"{label}, {size}", partial(tuned.run, command)))
+        for label, command in commands.items()
+    )
 
 
 def _beside_the_typed_program(bench: Bench, count: int, operators: bool) -> list[Figure]:

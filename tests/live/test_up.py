@@ -1,5 +1,6 @@
 """`tenantry up` on two clusters, and with its state in PostgreSQL."""
 
+import base64
 import json
 import os
 import pty
@@ -215,7 +216,7 @@ def test_ctrl_c_saves_the_state_and_sigterm_lets_the_deploy_end(project, cluster
     assert finish(process, screen) == (143, ["deployed", "skipped"])
 
 
-def test_of_two_runs_that_race_for_a_stack_in_postgresql_one_is_refused(make_project, clusters):
+def test_a_lock_in_postgresql_refuses_a_racing_run_and_an_idle_one(make_project, clusters):
     project = make_project(clusters)
     project.write("stacks/clusters.yaml", "dev: {context: dev}")
     project.write("stacks/tenants/shop.yaml", "")
@@ -240,3 +241,15 @@ def test_of_two_runs_that_race_for_a_stack_in_postgresql_one_is_refused(make_pro
         assert "postgres/.pulumi/stacks/tenantry/dev.json" in keys
         assert not [key for key in keys if "/locks/" in key]
         assert not list(project.backend.iterdir())
+
+        def idle():
+            (cluster,) = project.run(*UP["tenantry"], check=False).json()["clusters"]
+            return cluster["stacks"][0]
+
+        state = "select md5(data::text) from pulumi_state where key like '%/stacks/%' order by key"
+        before = query(state)
+        assert idle()["run"] == "none" and before and query(state) == before
+        lock = base64.b64encode(b'{"pid": 1, "username": "ci", "hostname": "runner"}').decode()
+        key = "postgres/.pulumi/locks/organization/tenantry/dev/0123.json"
+        query(f"""insert into pulumi_state (key, data) values ('{key}', '{{"data": "{lock}"}}')""")
+        assert "is locked, by ci@runner" in idle()["error"]

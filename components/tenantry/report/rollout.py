@@ -28,9 +28,12 @@ def progress(outcomes: Callable[[], Sequence[Outcome]]) -> Iterator[None]:
     """Shows how far each running deploy is: redrawn on a terminal, and now and then in a log."""
 
     def lines() -> list[str]:
-        """A line for each running deploy, with how many of its objects are done."""
+        """A line for each running deploy, with how many objects are done once the first is."""
         running = ((o.name, *o.tally.progress) for o in outcomes() if o.status == "running")
-        return [f"{name}: {done:,} of {total:,} objects" for name, done, total in running if total]
+        return [
+            f"{name}: {done:,} of {total:,} objects" if done else f"{name}: checking"
+            for name, done, total in running
+        ]
 
     if sys.stderr.isatty():
         from rich.console import Console

@@ -192,6 +192,7 @@ class StackRollout:
         with extent.asking() as request:
             plan = self._stack.preview(
                 self._rendering,
+                objects=self.outcome.objects,
                 holding=holding,
                 refresh=refresh,
                 with_others=with_others,

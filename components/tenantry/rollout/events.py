@@ -26,6 +26,8 @@ _ECHO = re.compile(
     r"(update|preview|refresh) failed|BAIL: run bailed"
     r"|an unhandled error occurred: [Pp]rogram exited with non-zero exit code: \d+"
 )
+# Half of what the engine prints of a small change, and of no use here.
+_BEFORE_NO_CHANGE = re.compile(r'\{[^{]*"resourcePreEvent":\{"metadata":\{"op":"same",')
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Tally:
 
     def read(self, line: str) -> None:
         """Takes in one line of output. One that is no event, such as a notice, is passed over."""
+        if _BEFORE_NO_CHANGE.match(line):
+            return
         try:
             event = json.loads(line)
         except ValueError:

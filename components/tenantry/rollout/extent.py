@@ -1,5 +1,6 @@
 """Decides how much of a stack Pulumi must run: none of it, some tenants, or all."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,7 @@ from tenantry.components.support.record import (
     code_digest,
     work_since,
 )
-from tenantry.components.support.recorder import RunRequest, needed_by, targets_of
+from tenantry.components.support.recorder import RunRequest, needs_of, targets_of
 from tenantry.errors import TenantryError
 from tenantry.fleet.stack_secrets import needed_secrets
 from tenantry.objects.model import Body
@@ -91,8 +92,9 @@ class Forecast:
         file = cluster.configs.of(stack.short_name)
         if reason := why_unforeseeable(project, cluster.folder, file):
             return Extent("full", reason)
+        size = len(cluster.objects_of(self._target.given))
         with ThreadPoolExecutor() as pool:
-            exported = None if cluster.in_full else pool.submit(stack.decrypted_deployment)
+            exported = None if cluster.in_full else pool.submit(stack.decrypted_deployment, size)
             pool.submit(lambda: project.version)
             try:
                 self._config = stack.config()
@@ -223,14 +225,18 @@ def _with_tied_tenants(
 
     Pulumi wants to delete whatever depends on a target and is not declared.
     """
-    owners, tenants = _tenants_of(resources), set(changed)
-    while True:
-        reached = set[str]()
-        for each in resources:
-            depends_on = (*(each.get("dependencies") or ()), each.get("deletedWith"))
-            if owners[each["urn"]] in tenants or not reached.isdisjoint(depends_on):
-                reached.add(each["urn"])
-        tied = ({owners[urn] for urn in reached} - {NO_TENANT}) | needed_by(selection, tenants)
-        if tied <= tenants:
-            return tenants
-        tenants |= tied
+    owners, ties = _tenants_of(resources), defaultdict[str, set[str]](set, needs_of(selection))
+    # Tenants and resources are tied in one graph, where a name cannot be mistaken for a URN.
+    for each in resources:
+        urn, owner = each["urn"], owners[each["urn"]]
+        for needed in (*(each.get("dependencies") or ()), each.get("deletedWith")):
+            ties[needed].add(urn)
+        if owner != NO_TENANT:
+            ties[owner].add(urn)
+            ties[urn].add(owner)
+    reached, waiting = set[str](), [NO_TENANT, *changed]
+    while waiting:
+        if (found := waiting.pop()) not in reached:
+            reached.add(found)
+            waiting += ties[found]
+    return reached - owners.keys() - {NO_TENANT}

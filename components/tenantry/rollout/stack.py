@@ -77,9 +77,9 @@ class PulumiStack:
             self.require_whole_state()
         return state
 
-    def decrypted_deployment(self) -> Body:
-        """Reads the state as its program would see it, with the values of its secrets."""
-        return read_decrypted(self._output("stack", "export", "--show-secrets"))
+    def decrypted_deployment(self, objects: int) -> Body:
+        """Reads a state of about this many objects as its program would see it, secrets and all."""
+        return read_decrypted(self._output("stack", "export", "--show-secrets", objects=objects))
 
     def deployed_secrets(self) -> dict[Key, Body]:
         """The Secrets in the state, as they were applied and with their values decrypted."""
@@ -114,11 +114,14 @@ class PulumiStack:
         }
 
     def seems_locked(self) -> bool:
-        """Whether another run holds the stack. No command shows that of a bucket or a database."""
-        if self._files:
-            return self._files.is_locked()
+        """Whether another run holds the stack, or the backend cannot show that none does."""
+        if self._files or not self._backend_url:
+            return not self._files or self._files.is_locked()
         if not self._backend_url.startswith(_SERVICE):
-            return False
+            # No command lists the locks of a bucket or a database. This one takes the lock, and
+            # then refuses, as the name is in use. So it changes nothing.
+            renamed = self._project.run("stack", "rename", self.name, self._flag)
+            return "already exists" not in renamed.stderr
         listed = self._project.run("stack", "ls", "--json")
         stacks = json.loads(listed.stdout) if listed.returncode == 0 else ()
         named = [each for each in stacks if each["name"].rpartition("/")[2] == self.short_name]
@@ -163,6 +166,7 @@ class PulumiStack:
         self,
         rendering: Rendering,
         *,
+        objects: int = 0,
         holding: bool = False,
         refresh: Sequence[str] | None = None,
         with_others: bool = False,
@@ -175,10 +179,11 @@ class PulumiStack:
         `holding` previews what `tenantry up` does with a fault of the files. With `refresh`, it
         first refreshes all but the resources that have these URNs. `with_others` tells the program
         that the cluster's other stacks are deployed with this one. `config` is a file to use in
-        place of the stack's configuration. See `up` for `request` and `targets`.
+        place of the stack's configuration. See `up` for `objects`, `request` and `targets`.
         """
         env = (_HOLDING if holding else {}) | (_WITH_OTHERS if with_others else {})
-        project = replace(self._project, env={**self._project.env, **env, **_asking(request)})
+        project = self._project_for(objects)
+        project = replace(project, env={**project.env, **env, **_asking(request)})
         flags = _targeting(targets) if refresh is None else ["--refresh", *_excluding(refresh)]
         done = project.run("preview", "--json", *flags, *_config_flag(config), self._flag)
         plan = read_preview(self._cluster, rendering, done.returncode, done.stdout, done.stderr)
@@ -220,22 +225,27 @@ class PulumiStack:
 
     def _update(self, args: list[str], tally: Tally, objects: int, env: dict[str, str]) -> None:
         """Runs a command that changes the state. `env` overrides the user's environment."""
-        defaults = {
-            _SKIP_CHECKPOINTS: "true",
-            # Most steps only wait for the API server, so this is far above Pulumi's default.
-            "PULUMI_PARALLEL": "32",
-            # Collecting garbage is a quarter of the engine's work. A small stack has room to spare.
-            "GOGC": "300" if objects < 5000 else "100",
-        }
-        project = replace(self._project, env={**defaults, **self._project.env, **env})
+        # Most steps only wait for the API server, so far more run at a time than by default.
+        defaults = {_SKIP_CHECKPOINTS: "true", "PULUMI_PARALLEL": "32"}
+        project = self._project_for(objects)
+        project = replace(project, env={**defaults, **project.env, **env})
         flags = ["--yes", "--skip-preview", "--json", "--color=never", self._flag]
         done = project.run(*args, *flags, on_line=tally.read)
         if done.returncode and not tally.has_only_holds:
             raise self._explained("\n".join(dict.fromkeys(tally.causes())) or done.stderr)
 
-    def _output(self, *args: str, stdin: str = "") -> str:
+    def _project_for(self, objects: int) -> PulumiProject:
+        """The project, tuned for a command that loads this many objects.
+
+        Collecting garbage is a quarter of Pulumi's work, and a small stack has room to spare.
+        """
+        collecting = {"GOGC": "300" if objects < 5000 else "100"}
+        return replace(self._project, env={**collecting, **self._project.env})
+
+    def _output(self, *args: str, stdin: str = "", objects: int = 0) -> str:
         """Runs a command on this stack and returns its stdout, or raises Refusal if it fails."""
-        done = self._project.run(*args, self._flag, stdin=stdin)
+        project = self._project_for(objects) if objects else self._project
+        done = project.run(*args, self._flag, stdin=stdin)
         if done.returncode:
             raise self._explained(done.stderr)
         return done.stdout

@@ -80,7 +80,7 @@ def read_decrypted(exported: str) -> Body:
 
 def is_resource(found: Body) -> bool:
     """Whether a JSON object is one of the state's resources, and not data that has their keys."""
-    is_urn = str(found.get("urn")).startswith("urn:pulumi:")
+    is_urn = "urn" in found and str(found["urn"]).startswith("urn:pulumi:")
     return is_urn and isinstance(found.get("custom"), bool)
 
 

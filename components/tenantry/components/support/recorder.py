@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -85,7 +86,8 @@ class Recorder:
         record, tenants = DeployRecord.read(outputs_of(cluster.urn)), {*request.tenants}
         if record and record.time == request.since and request.code == code_digest():
             work = work_since(record, checked, self._declared)
-            needed = work.tenants | needed_by(checked.selection, tenants)
+            needs = needs_of(checked.selection)
+            needed = work.tenants.union(*(needs.get(each, ()) for each in (NO_TENANT, *tenants)))
             if not work.beyond_tenants and needed <= tenants:
                 return tenants
         raise pulumi.RunError(NEEDS_FULL_RUN)
@@ -138,12 +140,13 @@ class Recorder:
                 raise pulumi.RunError(NEEDS_FULL_RUN)
 
 
-def needed_by(selection: Selection, tenants: Collection[str]) -> set[str]:
-    """The tenants with an object that these tenants need, or that is needed by no tenant's."""
+def needs_of(selection: Selection) -> dict[str, set[str]]:
+    """For each tenant, and for `NO_TENANT`, the tenants with an object that its objects need."""
     owners = {obj.key: obj.tenant or NO_TENANT for obj in selection.objects}
-    needing = (key for key, owner in owners.items() if owner == NO_TENANT or owner in tenants)
-    needs = selection.rendering.needs
-    return {owners.get(each, NO_TENANT) for key in needing for each in needs[key]} - {NO_TENANT}
+    needs: dict[str, set[str]] = defaultdict(set)
+    for key, owner in owners.items():
+        needs[owner].update(filter(None, map(owners.get, selection.rendering.needs[key])))
+    return needs
 
 
 def targets_of(selection: Selection, tenants: Collection[str], root: str) -> Iterator[str]:
