@@ -10,6 +10,7 @@ from tenantry.objects import memo
 from tenantry.objects.model import masked
 from tenantry.operators.kubeless import KubelessSpec
 from tenantry.pipeline import load_cluster
+from tenantry.plan import compare
 from tenantry.plan.fields import as_field_change, changed_fields
 from tests.support.fleet_diff import addon, diff, manifest, tenantry, write_fleet
 from tests.support.tenant_files import render_spec
@@ -155,6 +156,29 @@ def test_a_tenant_is_rendered_again_when_what_it_reads_differs(tmp_path, monkeyp
     monkeypatch.setattr(KubelessSpec, "reads_cluster_name", True)
     monkeypatch.setattr(KubelessSpec, "namespace_labels", lambda _, site: {"at": site.cluster})
     assert_same_as_render(tmp_path)
+
+
+def test_an_object_is_compared_again_only_where_one_of_its_versions_differs(tmp_path, monkeypatch):
+    def fleet(folder, pods, other):
+        clusters = {name: {"context": name} for name in "abcd"}
+        clusters[other]["tenants"] = {"shop": {"quota": {"pods": 5}}}
+        write_fleet(folder, {"clusters": clusters, "tenants/shop": f"quota: {{pods: {pods}}}"})
+        return Fleet(folder)
+
+    fleets = fleet(tmp_path / "old", 10, other="c"), fleet(tmp_path / "new", 20, other="d")
+    tenants, steps, compared, found = memo.TenantMemo(), compare.StepMemo(), [], {}
+
+    def counting(old, new):
+        compared.append(new["kind"])
+        return changed_fields(old, new)
+
+    monkeypatch.setattr(compare, "changed_fields", counting)
+    for name in "abcad":
+        old, new = (load_cluster(each, name, memo=tenants).rendering for each in fleets)
+        ((step, _),) = compare.plan_cluster(old, new, steps).steps
+        found[name] = "{1} to {2}".format(*step.fields[0]).replace('"', "")
+    assert found == {"a": "10 to 20", "b": "10 to 20", "c": "5 to 20", "d": "10 to 5"}
+    assert compared.count("ResourceQuota") == 4
 
 
 def git(folder, *args):

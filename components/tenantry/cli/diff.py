@@ -14,7 +14,7 @@ from tenantry.fleet.revision import base_folder, commits_behind
 from tenantry.fleet.yaml_in import shown
 from tenantry.objects.memo import TenantMemo
 from tenantry.pipeline import for_each_cluster, load_cluster
-from tenantry.plan.compare import plan_cluster, plan_dropped_cluster
+from tenantry.plan.compare import StepMemo, plan_cluster, plan_dropped_cluster
 from tenantry.plan.model import ClusterPlan
 from tenantry.report.changes import DiffReport
 from tenantry.report.fold import fold
@@ -89,7 +89,7 @@ def _plan_clusters(folder: Path | None, fleet: Fleet, wanted: Sequence[str]) -> 
         base = Fleet(folder) if folder else None
     except BadInput as error:
         return [_failed_plan(name, error) for name in fleet.select(wanted)]
-    memo = TenantMemo()
+    memo, steps = TenantMemo(), StepMemo()
 
     def plan(name: str) -> ClusterPlan:
         """Plans one cluster's change, whether it is new, dropped or in both versions."""
@@ -98,12 +98,12 @@ def _plan_clusters(folder: Path | None, fleet: Fleet, wanted: Sequence[str]) -> 
         new = load_cluster(fleet, name, memo=memo, ordered=False).rendering
         # A base that lists no cluster could not be read, and says why when it is asked for one.
         if base is None or (base.clusters and name not in base.clusters):
-            return plan_cluster(None, new)
+            return plan_cluster(None, new, steps)
         try:
             old = load_cluster(base, name, memo=memo, ordered=False, despite_faults=True).rendering
         except BadInput as error:
             return _failed_plan(name, error)
-        result = plan_cluster(old, new)
+        result = plan_cluster(old, new, steps)
         if old.faults:
             result.warnings.append(
                 f"the base has {count(len(old.faults), 'fault')}, so it may never have been "

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
 
+from tenantry.lookups import built_once
 from tenantry.objects.catalog import Catalog
 from tenantry.objects.kinds import Kind
 from tenantry.objects.tenant import TenantRendering, render_tenant
@@ -20,16 +21,17 @@ class TenantMemo:
 
     def __init__(self) -> None:
         self._rendered: dict[str, deque[tuple[ClusterSpec, Collection[Kind], TenantRendering]]] = {}
+        self._hosting_of = built_once(ClusterSpec.hosting)
 
     def render(
         self, cluster: ClusterSpec, name: str, catalog: Catalog, cluster_scoped: Collection[Kind]
     ) -> TenantRendering:
         """Returns what `render_tenant` would, from an earlier cluster if its inputs are equal."""
         variants = self._rendered.setdefault(name, deque(maxlen=_VARIANTS_KEPT))
-        hosting = cluster.hosting()
+        hosting = self._hosting_of(cluster)
         for earlier, kinds, result in variants:
             is_same = earlier.tenants[name] is cluster.tenants[name] and kinds == cluster_scoped
-            if is_same and earlier.hosting() == hosting:
+            if is_same and self._hosting_of(earlier) == hosting:
                 if not result.copies:
                     return result
                 same_server = earlier.api_server == cluster.api_server

@@ -127,12 +127,14 @@ class Changes:
         created, remaining = Counter[object](), Counter[object]()
         for change in self.all:
             if change.is_creation:
-                created.update(_wholes(change.owner, change.operator, change.key))
-        for obj in self.rendering.objects:
-            operator = obj.operator or ""
-            owner = _owner(obj.tenant or "", obj.addon or "", operator)
-            for whole in _wholes(owner, operator, obj.key):
-                remaining[whole] += 1
+                created.update(_wholes(change.owner, change.operator, change.key.namespace))
+        alike = Counter(
+            (obj.tenant or "", obj.addon or "", obj.operator or "", obj.key.namespace)
+            for obj in self.rendering.objects
+        )
+        for (tenant, addon, operator, namespace), number in alike.items():
+            for whole in _wholes(_owner(tenant, addon, operator), operator, namespace):
+                remaining[whole] += number
         return created, remaining
 
 
@@ -152,8 +154,8 @@ def _owner(tenant: str, addon: str, operator: str) -> Owner:
     return Owner(OwnerType.OPERATOR, operator) if operator else Owner(OwnerType.PLATFORM, "")
 
 
-def _wholes(owner: Owner, operator: str, key: Key) -> Iterator[object]:
+def _wholes(owner: Owner, operator: str, namespace: str) -> Iterator[object]:
     """Yields what an object is a part of: its owner, and any copy of an operator."""
     yield owner
     if operator and owner.type is OwnerType.TENANT:
-        yield operator, key.namespace
+        yield operator, namespace

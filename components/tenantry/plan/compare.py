@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from tenantry.objects.catalog import Catalog
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.kinds import is_crd, is_custom, is_workload
-from tenantry.objects.model import Key, KubeObject, namespace_key
+from tenantry.objects.model import Body, Key, KubeObject, namespace_key
 from tenantry.plan import steps
 from tenantry.plan.data import claims_in_files, must_outlive
 from tenantry.plan.fields import changed_fields
@@ -20,8 +21,35 @@ from tenantry.plan.teardowns import crds_by_operator, find_teardowns, may_tear_d
 from tenantry.spec.cluster import ClusterSpec
 
 
-def plan_cluster(old: Rendering | None, new: Rendering) -> ClusterPlan:
-    """Gives each object that differs its step. `old` is None for a cluster that is new."""
+class StepMemo:
+    """Compares two versions of a tenant's object once for all the clusters that have them.
+
+    It knows a version by the identity of its body, which `TenantMemo` shares among those clusters.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[Key, tuple[Body | None, Body, Step | None]] = {}
+
+    def step(self, earlier: KubeObject | None, obj: KubeObject, catalog: Catalog) -> Step | None:
+        """Returns the step that makes `obj` of `earlier`, or None if they do not differ."""
+        before = earlier.body if earlier else None
+        latest = self._latest.get(obj.key)
+        if latest and latest[0] is before and latest[1] is obj.body:
+            return latest[2]
+        step = _step_between(obj.key, before, obj.body, catalog)
+        if obj.tenant:
+            self._latest[obj.key] = before, obj.body, step
+        return step
+
+
+def plan_cluster(
+    old: Rendering | None, new: Rendering, memo: StepMemo | None = None
+) -> ClusterPlan:
+    """Gives each object that differs its step. `old` is None for a cluster that is new.
+
+    A command that plans many clusters of one fleet passes a `memo`.
+    """
+    memo = memo or StepMemo()
     plan = ClusterPlan(new.spec.name, is_new=old is None)
     before = {obj.key: obj for obj in old.objects} if old else {}
     namespaced = {key._replace(namespace=""): key for key in before if is_custom(key)}
@@ -29,15 +57,9 @@ def plan_cluster(old: Rendering | None, new: Rendering) -> ClusterPlan:
         key, earlier = obj.key, before.pop(obj.key, None)
         if earlier is None and obj.addon and is_custom(key):
             earlier = _same_cluster_wide_object(key, before, namespaced)
-        if earlier is None:
-            step = steps.created(key, obj.body)
-        elif earlier.body is not obj.body and (changed := changed_fields(earlier.body, obj.body)):
-            replaced_for = forcing_replacement(key, earlier.body, changed)
-            step = steps.updated(key, earlier.body, obj.body, changed, replaced_for, new.catalog)
-        else:
-            continue
-        plan.steps.append((step, Address(key, obj.tenant or "")))
-        plan.bodies[key] = earlier.body if earlier else None, obj.body
+        if step := memo.step(earlier, obj, new.catalog):
+            plan.steps.append((step, Address(key, obj.tenant or "")))
+            plan.bodies[key] = earlier.body if earlier else None, obj.body
     plan.bodies |= {key: (obj.body, None) for key, obj in before.items()}
     if old:
         plan.steps += _removals(old, new, list(before.values())) if before else ()
@@ -54,6 +76,15 @@ def plan_dropped_cluster(name: str) -> ClusterPlan:
         "its stack and its objects stay until you destroy them"
     )
     return ClusterPlan(name, risks=[Risk(Danger.CLUSTER, message)])
+
+
+def _step_between(key: Key, old: Body | None, new: Body, catalog: Catalog) -> Step | None:
+    """The step that creates, updates or replaces an object, or None if it does not change."""
+    if old is None:
+        return steps.created(key, new)
+    if old is new or not (changed := changed_fields(old, new)):
+        return None
+    return steps.updated(key, old, new, changed, forcing_replacement(key, old, changed), catalog)
 
 
 def _same_cluster_wide_object(

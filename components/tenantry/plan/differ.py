@@ -60,8 +60,12 @@ def differences(
 
 def same(old: Any, new: Any) -> bool:
     """Whether two values are equal as JSON, where true is not 1. Secrets compare by content."""
+    if old is new:
+        return True
+    if isinstance(old, str):
+        return bool(old == new)
     if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(same(old[key], new[key]) for key in old)
+        return old.keys() == new.keys() and all(map(same, old.values(), map(new.get, old)))
     if isinstance(old, list) and isinstance(new, list):
         return len(old) == len(new) and all(map(same, old, new))
     if isinstance(old, SecretInput) and isinstance(new, SecretInput):
@@ -111,12 +115,13 @@ def _pair_indexes(old: list[Any], new: list[Any]) -> dict[int, int]:
     pairs: dict[int, int] = {}
     free = dict(enumerate(new))
     for identity in (_as_text, _name_of):
-        waiting: dict[str | None, deque[int]] = defaultdict(deque)
-        for index, item in free.items():
+        # Each list has its first index last. A deque for each item would take far more memory.
+        waiting: dict[str | None, list[int]] = defaultdict(list)
+        for index, item in reversed(free.items()):
             waiting[identity(item)].append(index)
         for index, item in enumerate(old):
-            if index not in pairs and (found := identity(item)) and waiting[found]:
-                pairs[index] = waiting[found].popleft()
+            if index not in pairs and (found := identity(item)) and waiting.get(found):
+                pairs[index] = waiting[found].pop()
                 del free[pairs[index]]
     old_rest = [i for i, item in enumerate(old) if i not in pairs and not _name_of(item)]
     new_rest = deque(i for i, item in free.items() if not _name_of(item))
