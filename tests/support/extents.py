@@ -44,4 +44,10 @@ def assert_a_full_run_agrees(project, earlier):
     )
     assert {key: full[key] for key in same} == {key: earlier[key] for key in same}
     after = _state(project)
-    assert not [urn for urn in {*before, *after} if before.get(urn) != after.get(urn)]
+    differences = {
+        (urn, key): (before.get(urn, {}).get(key), after.get(urn, {}).get(key))
+        for urn in {*before, *after}
+        for key in {*before.get(urn, ()), *after.get(urn, ())}
+        if before.get(urn, {}).get(key) != after.get(urn, {}).get(key)
+    }
+    assert not differences, differences

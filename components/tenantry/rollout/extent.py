@@ -229,7 +229,7 @@ def _with_tied_tenants(
     # Tenants and resources are tied in one graph, where a name cannot be mistaken for a URN.
     for each in resources:
         urn, owner = each["urn"], owners[each["urn"]]
-        for needed in (*(each.get("dependencies") or ()), each.get("deletedWith", urn)):
+        for needed in (*(each.get("dependencies") or ()), each.get("deletedWith") or urn):
             ties[needed].add(urn)
         if owner != NO_TENANT:
             ties[owner].add(urn)
