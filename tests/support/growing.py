@@ -327,6 +327,27 @@ def patches_of_one_object(n):
     return own | addon([deployment("a")], patches=patches)
 
 
+def _a_variable_each(n):
+    def patch(i):
+        pod = {"containers": [{"name": "a", "env": [{"name": f"V{i}", "value": "a"}]}]}
+        return {"target": {"kind": "Deployment"}, "merge": {"spec": {"template": {"spec": pod}}}}
+
+    return named("p", 2 * n, patch)
+
+
+@grows()
+def patches_of_one_list(n):
+    objects, patches = [deployment("a")], _a_variable_each(n)
+    own = shop(operators={"tool": {"patches": patches}})
+    return own | {"operators/tool": {"objects": objects}} | addon(objects, patches=patches)
+
+
+@mistake("the pod has no volume")
+def a_fault_in_an_object_with_many_patches(n):
+    faulty = deployment("a", container={"volumeMounts": [{"name": "data", "mountPath": "/"}]})
+    return addon([faulty], patches=_a_variable_each(n))
+
+
 @grows()
 def an_operators_settings(n):
     tolerations = [{"key": f"k{i}", "operator": "Exists"} for i in range(n)]

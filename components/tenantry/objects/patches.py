@@ -1,6 +1,5 @@
 """Applies patches to objects, and traces an add-on's faults to its patches."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
@@ -59,22 +58,18 @@ def patched(
     missed: dict[str, Target] = {}
 
     def apply(labels: Sequence[str]) -> bool:
-        patch, at = patches[labels[0]], (*path, labels[0], "merge")
-        found = patchable.matching(patch.target)
-        merges = {index: StrategicMerge() for index in found if not patch.remove}
-        parts = [patches[label].merge for label in labels]
-        bodies = {i: merged_object(result[i], parts, schemas, merge) for i, merge in merges.items()}
-        if labels[1:] and any(merge.problems or merge.warnings for merge in merges.values()):
-            return False
-        missed.update(dict.fromkeys(() if found else labels, patch.target))
-        for index in found:
-            if patch.remove:
+        run, at = [patches[label] for label in labels], (*path, labels[0], "merge")
+        found = patchable.matching(run[0].target)
+        missed.update(dict.fromkeys(() if found else labels, run[0].target))
+        if run[0].remove:
+            for index in found:
                 del result[index]
-                continue
-            problems.extend(under(at, merges[index].problems))
-            warnings.extend(under(at, merges[index].warnings))
-            patchable.put(index, result[index].but(body=bodies[index]))
-        return True
+            return True
+        merges = _merge_run(patchable, run, schemas)
+        for merge in merges.values() if merges else ():
+            problems.extend(under(at, merge.problems))
+            warnings.extend(under(at, merge.warnings))
+        return merges is not None
 
     apply_in_runs(patches, apply)
     misses = Misses(result.values() if missed else (), "the add-on")
@@ -82,6 +77,23 @@ def patched(
         Problem(misses.why(each), (*path, label, "target")) for label, each in missed.items()
     )
     return list(result.values())
+
+
+def _merge_run(
+    patchable: Patchable, run: Sequence[Patch], schemas: CustomSchemas
+) -> dict[int, StrategicMerge] | None:
+    """Merges some patches for one target into each of its objects, and returns each one's merge.
+
+    If there are several patches and anything to say of them, it changes nothing and returns None.
+    """
+    found, parts = patchable.matching(run[0].target), [patch.merge for patch in run]
+    merges = {index: StrategicMerge() for index in found}
+    bodies = {i: merged_object(found[i], parts, schemas, merge) for i, merge in merges.items()}
+    if run[1:] and any(merge.problems or merge.warnings for merge in merges.values()):
+        return None
+    for index, body in bodies.items():
+        patchable.put(index, found[index].but(body=body))
+    return merges
 
 
 def apply_in_runs(patches: Mapping[str, Patch], apply: Callable[[Sequence[str]], bool]) -> None:
@@ -123,7 +135,7 @@ def _names(obj: KubeObject) -> list[_Name]:
 
 
 def _wanted_names(target: Target) -> list[_Name]:
-    """Returns those of an object's `_names` that a target asks for, the most telling first."""
+    """Returns those of an object's `_names` that a target asks for."""
     kind, own = target.kind, [("name", target.name), ("namespace", target.namespace)]
     name, namespace = ([(kind, field, value)] if value else [] for field, value in own)
     return [*name, *((kind, "label", *pair) for pair in target.labels.items()), *namespace, (kind,)]
@@ -133,37 +145,12 @@ def blame_patches(
     problems: Iterable[Problem], addons: Mapping[str, AddonSpec], schemas: CustomSchemas
 ) -> list[Problem]:
     """Moves each fault of an add-on's manifest to the patch that wrote that part, if one did."""
-    labels: dict[tuple[str, _Name], list[tuple[int, str]]] = defaultdict(list)
-    for name, addon in addons.items():
-        for position, (label, patch) in enumerate(addon.patches.items()):
-            labels[name, _wanted_names(patch.target)[0]].append((position, label))
-
-    @cache
-    def history(name: str, index: int) -> tuple[KubeObject, list[str], MergeResult]:
-        """Returns a manifest as written, the labels of its patches, and what they made of it."""
-        addon, applied = addons[name], []
-        obj = original = KubeObject(in_namespace(addon.manifests[index], addon.namespace, ()))
-        seen, pending = set[_Name](), list[tuple[int, str]]()
-        position = -1
-        while True:
-            # A patch may add a label, by which a later one finds the object.
-            for key in set(_names(obj)) - seen:
-                seen.add(key)
-                for later in (each for each in labels[name, key] if each[0] > position):
-                    heapq.heappush(pending, later)
-            if not pending:
-                break
-            position, label = heapq.heappop(pending)
-            patch = addon.patches[label]
-            if matches(patch.target, obj):
-                applied.append(label)
-                obj = obj.but(body=merged_object(obj, [patch.merge], schemas, StrategicMerge()))
-        return original, applied, MergeResult(obj.body, schema_for(obj, schemas))
+    histories = cache(lambda name: _histories(addons[name], schemas))
 
     def blamed(problem: Problem) -> Problem:
         match problem.path:
             case ("addons", str(name), "manifests", int(index), *steps) if steps:
-                (original, applied, result), path = history(name, index), tuple(steps)
+                (original, applied, result), path = histories(name)[index], tuple(steps)
             case _:
                 return problem
         in_original = result.source_in(original.body, path) if applied else path
@@ -177,6 +164,25 @@ def blame_patches(
         return problem._replace(path=moved)
 
     return [blamed(problem) for problem in problems]
+
+
+def _histories(
+    addon: AddonSpec, schemas: CustomSchemas
+) -> list[tuple[KubeObject, list[str], MergeResult]]:
+    """Returns each manifest as written, the labels of its merges, and what they made of it."""
+    written = [KubeObject(in_namespace(each, addon.namespace, ())) for each in addon.manifests]
+    merging = {label: patch for label, patch in addon.patches.items() if not patch.remove}
+    patchable, applied = Patchable(written), [list[str]() for _ in written]
+
+    def apply(labels: Sequence[str]) -> bool:
+        merges = _merge_run(patchable, [merging[label] for label in labels], schemas)
+        for index in merges or ():
+            applied[index] += labels
+        return merges is not None
+
+    apply_in_runs(merging, apply)
+    results = (MergeResult(o.body, schema_for(o, schemas)) for o in patchable.objects.values())
+    return list(zip(written, applied, results, strict=True))
 
 
 def schema_for(obj: KubeObject, schemas: CustomSchemas) -> Schema:

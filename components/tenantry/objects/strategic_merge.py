@@ -24,14 +24,24 @@ _RETAIN = "$retainKeys"
 _ORDER = "$setElementOrder/"
 _DELETE_VALUES = "$deleteFromPrimitiveList/"
 _REPLACE = {_PATCH: "replace"}
+_Positions = dict[str, list[int]]
+"""Where a list's items are, by the value of their first key."""
 
 
 @dataclass
 class StrategicMerge:
-    """Merges patches, and collects what is wrong or surprising in them."""
+    """Merges patches, and collects what is wrong or surprising in them.
+
+    A map or a keyed list is copied when a patch first changes it. Later patches change that copy
+    in place, so each costs only its own size, and no result but the last may be kept.
+    """
 
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    _maps: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The copies of maps, by their `id`."""
+    _lists: dict[int, tuple[list[Any], _Positions]] = field(default_factory=dict)
+    """The copies of lists, by their `id`."""
 
     def merged(self, old: Any, patch: Any, schema: Schema, path: SpecPath = ()) -> Any:
         """Returns what a patch makes of a value, and None if it deletes the value."""
@@ -52,7 +62,7 @@ class StrategicMerge:
             return None
         if directive not in (False, "merge", "replace"):
             self.problems.append(Problem('write "replace" or "delete"', (*path, _PATCH)))
-        result = dict(old) if isinstance(old, dict) and directive != "replace" else {}
+        result = self._own_map(old if isinstance(old, dict) and directive != "replace" else {})
         for key, value in patch.items():
             if not key.startswith((_PATCH, _RETAIN, _ORDER, _DELETE_VALUES)):
                 if value is None and key not in result and is_unknown(schema, key):
@@ -63,6 +73,24 @@ class StrategicMerge:
                 if result[key] is None:
                     del result[key]
         return self._after_directives(result, patch, schema, path)
+
+    def _own_map(self, old: dict[str, Any]) -> dict[str, Any]:
+        """Returns a copy of a map that may be changed, or the map itself if it is such a copy."""
+        if id(old) in self._maps:
+            return old
+        copy = dict(old)
+        self._maps[id(copy)] = copy
+        return copy
+
+    def _own_list(self, old: list[Any], key: str) -> tuple[list[Any], _Positions]:
+        """Does the same for a list whose items are found by `key`, and says where each is."""
+        if id(old) in self._lists:
+            return self._lists[id(old)]
+        copy, positions = [item for item in old if item is not None], _Positions()
+        for position, item in enumerate(copy):
+            positions.setdefault(str(dig(item, key)), []).append(position)
+        self._lists[id(copy)] = copy, positions
+        return copy, positions
 
     def _after_directives(
         self, result: dict[str, Any], patch: dict[str, Any], schema: Schema, path: SpecPath
@@ -97,10 +125,8 @@ class StrategicMerge:
         if not (keys := _keys_of(schema)):
             present = set(map(str, old))
             return old + [value for value in patch if str(value) not in present]
-        result: list[Any] = list(old)
-        positions: dict[str, list[int]] = {}
-        for position, item in enumerate(old):
-            positions.setdefault(str(dig(item, keys[0])), []).append(position)
+        result, positions = self._own_list(old, keys[0])
+        has_lost_one = False
         for index, entry in entries:
             if dig(entry, keys[0]) is None:
                 message = f"needs its {keys[0]}, by which this list's entries are found"
@@ -120,7 +146,9 @@ class StrategicMerge:
                 result[position] = self._merged(
                     result[position], entry, items_of(schema), here, is_built_in
                 )
-        return [item for item in result if item is not None]
+                has_lost_one |= dig(result[position], keys[0]) != entry[keys[0]]
+        # A new list has its positions worked out anew.
+        return [item for item in result if item is not None] if has_lost_one else result
 
     def _matches(
         self, alike: list[int], items: list[Any], entry: dict[str, Any], schema: Schema
@@ -165,7 +193,7 @@ class MergeResult:
 
     def __init__(self, body: dict[str, Any], schema: Schema) -> None:
         self._body, self._schema = body, schema
-        self._positions: dict[int, dict[str, list[int]]] = {}
+        self._positions: dict[int, _Positions] = {}
 
     def source_in(self, source: dict[str, Any], path: SpecPath) -> SpecPath:
         """Translates a path in the result to one in `source`, for as far as that has it."""
