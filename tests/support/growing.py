@@ -599,6 +599,34 @@ def patches_that_miss_an_operators_objects(n):
     return _operator_patches(n, "mop-{}")
 
 
+def _removals(n, kinds, **pod):
+    def parts(i):
+        service = {"selector": {"app": f"gone{i}"}, "ports": [{"port": 80}]}
+        yield from (deployment(f"a{i}"), config_map(f"x{i}"))
+        yield manifest("v1", "Service", f"x{i}", spec=service)
+        yield manifest("v1", "ServiceAccount", f"x{i}")
+
+    patches = {
+        f"{kind.lower()}{i}": {"target": {"kind": kind, "name": f"x{i}"}, "remove": True}
+        for i in range(n)
+        for kind in kinds
+    }
+    objects = [*(each for i in range(n) for each in parts(i)), deployment("last", **pod)]
+    own = shop(quota=ROOMY, operators={"tool": {"patches": patches}})
+    return own | {"operators/tool": {"objects": objects}}
+
+
+@grows()
+def removals_from_an_operator(n):
+    return _removals(n, ["ConfigMap", "Service", "ServiceAccount"])
+
+
+@mistake("cannot be removed, as Deployment shop/last needs it")
+def removals_of_what_an_operator_needs(n):
+    volumes = [{"name": name, "configMap": {"name": name}} for name in names("x{}", n)]
+    return _removals(n, ["ConfigMap"], volumes=volumes)
+
+
 @grows(code=1, says="more can use ClusterSecretStore")
 def open_secret_stores(n):
     stores = (

@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 from tenantry.errors import Problem, SpecPath, format_path
 from tenantry.lookups import built_once
 from tenantry.objects.allowances import SOLVER_LABEL
-from tenantry.objects.closed_pods import closed_ports, is_metrics
+from tenantry.objects.closed_pods import closed_ports
 from tenantry.objects.custom import CustomSchemas
+from tenantry.objects.dependents import Dependents
 from tenantry.objects.fixed_settings import changed_settings
-from tenantry.objects.kinds import dig, pod_template
-from tenantry.objects.lenient import maps
+from tenantry.objects.kinds import dig
 from tenantry.objects.manifests import cleaned
 from tenantry.objects.model import HELM_POLICY, MANAGED_BY, Body, KubeObject
 from tenantry.objects.operator import Site
 from tenantry.objects.patches import Misses, matches, merged_object, schema_for
 from tenantry.objects.pod_operator import PodOperator
-from tenantry.objects.pod_references import references
 from tenantry.objects.pod_security import refused_pods
 from tenantry.objects.strategic_merge import MergeResult, StrategicMerge
 from tenantry.spec.addon import Target
@@ -72,23 +71,21 @@ def patched_once(
     labels: Sequence[str],
     site: Site,
     matched: Iterable[KubeObject],
-    objects: Iterable[KubeObject],
+    dependents: Dependents,
     remarks: Remarks,
 ) -> Iterator[KubeObject | None]:
     """Yields what some patches for one target make of each `matched` object, or None if it goes.
 
-    One that may not change stays as it is. `objects` are all of the copy's. The remarks are about
-    the first of the `labels`.
+    One that may not change stays as it is. The remarks are about the first of the `labels`.
     """
     patch, at = operator.patches[labels[0]], ("patches", labels[0])
-    others = [obj for obj in objects if not matches(patch.target, obj)] if patch.remove else []
     schemas = _schemas_of(type(operator))
     for obj in matched:
         if why := _why_off_limits(obj, site):
             remarks.problems.append(Problem(f"{obj.key} {why}", (*at, "target")))
             yield obj
         elif patch.remove:
-            if user := _needed_by(obj, others, operator, site):
+            if user := _needed_by(obj, patch.target, dependents, operator, site):
                 message = (
                     f"{obj.key} cannot be removed, as {user} needs it; narrow or drop the patch"
                 )
@@ -125,31 +122,19 @@ def _is_turned_off(target: Target, operator: PodOperator, misses: Misses) -> boo
 
 
 def _needed_by(
-    obj: KubeObject, others: Sequence[KubeObject], operator: PodOperator, site: Site
+    obj: KubeObject, target: Target, dependents: Dependents, operator: PodOperator, site: Site
 ) -> str | None:
-    """Names what would not work without an object, or would no longer be confined."""
+    """Names what would not work without an object, or would no longer be confined.
+
+    What the same `target` removes does not count.
+    """
     key = obj.key
-    for other in others:
-        template = pod_template(other.key, other.body)
-        if key in (*other.needs, *other.restarts_on, *references(template, other.key.namespace)):
-            return str(other.key)
-        accounts = [dig(template, "spec", "serviceAccountName")]
-        accounts += [each["name"] for each in maps(other.body, "subjects") if "namespace" in each]
-        if key.kind == "ServiceAccount" and key.name in accounts:
-            return str(other.key)
-        if template and _serves(obj, template):
+    for other in dependents.of(obj):
+        if not matches(target, other):
             return str(other.key)
     if key.kind == "ServiceAccount" and key.name in (operator.annotated_accounts(site) or ()):
         return operator.operator
     return None
-
-
-def _serves(obj: KubeObject, template: Body) -> bool:
-    """Whether `obj` is a Service that exposes the template's pods for more than metrics."""
-    selector = dig(obj.body, "spec", "selector") if obj.key[:2] == ("", "Service") else None
-    labels = dig(template, "metadata", "labels") or {}
-    is_theirs = bool(selector and selector.items() <= labels.items())
-    return is_theirs and not all(map(is_metrics, maps(obj.body, "spec", "ports")))
 
 
 def _why_off_limits(obj: KubeObject, site: Site) -> str | None:

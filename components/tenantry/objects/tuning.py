@@ -11,6 +11,7 @@ from tenantry.errors import Problem, SpecPath
 from tenantry.objects.allowances import CONTAINER_LISTS
 from tenantry.objects.breaches import breaches
 from tenantry.objects.container_limits import container_limits
+from tenantry.objects.dependents import Dependents
 from tenantry.objects.fixed_settings import holds_namespace
 from tenantry.objects.kinds import is_workload, pod_template, with_pod_template
 from tenantry.objects.lenient import maps
@@ -74,11 +75,13 @@ class _Tuner:
                 key = PodOperator.model_fields[name].alias or name
                 message = f"has no effect, as {operator.operator} runs no pods here; remove it"
                 self._remarks.warnings.append(Problem(message, (key,)))
+        if not operator.patches:
+            return result
         patchable = Patchable(result)
-        apply_in_runs(operator.patches, partial(self._patch, patchable))
+        apply_in_runs(operator.patches, partial(self._patch, patchable, Dependents(result)))
         return list(patchable.objects.values())
 
-    def _patch(self, patchable: Patchable, labels: Sequence[str]) -> bool:
+    def _patch(self, patchable: Patchable, dependents: Dependents, labels: Sequence[str]) -> bool:
         """Patches the objects in place, as `apply_in_runs` asks."""
         operator, site, objects = self._operator, self._site, patchable.objects
         remarks, last = Remarks() if labels[1:] else self._remarks, labels[-1]
@@ -86,7 +89,7 @@ class _Tuner:
         if not found:
             self._misses = self._misses or Misses(objects.values(), operator.operator)
             remarks.unmatched[last] = unmatched(operator, last, site, self._misses)
-        results = patched_once(operator, labels, site, found.values(), objects.values(), remarks)
+        results = patched_once(operator, labels, site, found.values(), dependents, remarks)
         changed = {
             position: obj and self._after_patch(before, obj, last)
             for (position, before), obj in zip(found.items(), results, strict=True)
@@ -99,6 +102,7 @@ class _Tuner:
         if labels[1:] and (is_to_blame or remarks != Remarks()):
             return False
         for position, obj in changed.items():
+            dependents.put(position, obj)
             if obj:
                 patchable.put(position, obj)
             else:
