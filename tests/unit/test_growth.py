@@ -9,7 +9,9 @@ import pytest
 from tenantry.live.drift.blame import blamed
 from tenantry.live.drift.fields import field_drifts
 from tenantry.plan.ownership import overridden
+from tests.support import in_use
 from tests.support.growing import SHAPES, crd, named, names, shop
+from tests.support.importing import Imported
 from tests.support.stacks import Stacks
 from tests.support.steps import superlinear
 
@@ -58,6 +60,35 @@ def test_only_so_many_schemas_of_a_crd_may_change(size, code, tmp_path, monkeypa
     assert stacks.exit_code("crd-check", "stacks/apps/old.yaml", "stacks/apps/new.yaml") == code
     refusal = r"new.yaml:\d+: CRD ks.example.com: more than 100 served versions"
     assert bool(re.search(refusal, "".join(capsys.readouterr()))) == bool(code)
+
+
+def _refused_labels(size):
+    labels = {f"l{n}": "a" for n in range(size)} | {f"bad key {n}": "a" for n in range(size)}
+    return [in_use.namespace("shop", labels)], {}, "unexpressed"
+
+
+def _quotas_past_a_ceiling(size):
+    keys = names("requests.example.com/d{}", size)
+    objects = [in_use.namespace("shop"), in_use.quota("shop/all", dict.fromkeys(keys, "2"))]
+    base = json.dumps({"ceilings": {"quota": dict.fromkeys(keys, 1)}})
+    return objects, {"base.yaml": base}, "granted"
+
+
+@pytest.mark.parametrize("shape", [_refused_labels, _quotas_past_a_ceiling])
+def test_an_import_of_many_settings_that_are_refused(shape, tmp_path):
+    def prepare(size):
+        objects, files, fate = shape(size)
+
+        def run():
+            result = Imported(tmp_path / str(size), objects, files).result
+            (tenant,) = result.tenants.values()
+            found = {"granted": tenant.granted, "unexpressed": result.notes.unexpressed}
+            assert len(found[fate]) >= size
+
+        return run
+
+    lines = superlinear(prepare)
+    assert not lines, "\n".join(lines[:8])
 
 
 def test_drift_in_a_long_list_and_a_wide_map():

@@ -7,6 +7,7 @@ that none of this helps is left out whole. Each round mends all tenants at once.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 from tenantry.checks.isolation.authorizer import Subject
 from tenantry.checks.isolation.findings import Finding
@@ -18,12 +19,20 @@ from tenantry.fleet.reader import Fleet, PartlyValid, ResolvedCluster
 from tenantry.fleet.yaml_in import shown
 from tenantry.live.importing.layout import Draft, Layout
 from tenantry.live.importing.members import member_path
-from tenantry.live.importing.model import ImportedTenant, ImportNotes, Note, is_member
+from tenantry.live.importing.model import (
+    ImportedTenant,
+    ImportNotes,
+    Note,
+    SettingsIndex,
+    is_member,
+)
 from tenantry.live.importing.sharing import ImportedSharing
+from tenantry.lookups import built_once
 from tenantry.objects.ceilings import room_for
 from tenantry.objects.model import AUDIT
 from tenantry.objects.namespace import BUILT_IN_ROLES, members_of
 from tenantry.pipeline import load_cluster
+from tenantry.spec.access import Subjects
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.layer import TenantFile
 from tenantry.spec.tenant import TenantSpec
@@ -58,6 +67,7 @@ class Fitting:
         self._others_members = _members_of_tenants(before)
         self._declarations = {tenant.name: ImportedSharing(tenant) for tenant in tenants}
         self._raised: set[tuple[str, SpecPath]] = set()
+        self._settings = cache(lambda name: SettingsIndex(self.tenants[name]))
         owned = self._owners | owners_in(before)
         accounts = {
             (key, name)
@@ -78,10 +88,11 @@ class Fitting:
         self._declare_guests()
         while self.tenants and self._mend_isolation(is_final=False):
             pass
+        self._settings.cache_clear()
         for tenant in self.tenants.values():
             tenant.whole[_ENFORCEMENT] = AUDIT
             if self._ceilings_forbid_audit:
-                _grant(tenant, "", _ENFORCEMENT)  # A round would find the same, at more cost.
+                self._grant(tenant, "", _ENFORCEMENT)  # A round would find the same, at more cost.
         while self.tenants and self._mend_isolation(is_final=True):
             pass
         draft = self._draft(with_common=True)
@@ -89,6 +100,8 @@ class Fitting:
         return draft
 
     def _draft(self, with_common: bool) -> Draft:
+        """Lays out the files. A round starts with this, and the one before may have added keys."""
+        self._settings.cache_clear()
         return self.layout.draft(list(self.tenants.values()), with_common)
 
     def _with(self, draft: Draft) -> Fleet:
@@ -119,7 +132,7 @@ class Fitting:
             spec, node = cluster.spec.tenants.get(name), cluster.tree.at(("tenants", name))
             if isinstance(spec, TenantFile) and node:
                 excesses = ceilings.excesses(name, node, spec) if is_faulty else ()
-                moved = [_grant(tenant, *_in_tenant(each.path)[1:]) for each in excesses]
+                moved = [self._grant(tenant, *_in_tenant(each.path)[1:]) for each in excesses]
                 changed |= any(moved) or self._raise_budgets(tenant, spec)
         return changed
 
@@ -147,7 +160,7 @@ class Fitting:
             raise _unmendable(problems)
         for name, own in by_tenant.items():
             is_about_audit = any(_in_tenant(each.path)[2] == _ENFORCEMENT for each in own)
-            if is_about_audit and _grant(self.tenants[name], "", _ENFORCEMENT):
+            if is_about_audit and self._grant(self.tenants[name], "", _ENFORCEMENT):
                 continue  # Under a lock too, only the platform may ask for an audit.
             dropped = [self._drop(each.path, each.message) for each in own]
             if not any(dropped):
@@ -161,13 +174,24 @@ class Fitting:
             return False
         if below[0] in BUILT_IN_ROLES and below[1:] == ("role",):
             below = below[:1]  # Its members would otherwise hold another role.
-        dropped = {each: holder.pop(each) for holder, each in tenant.at(below, namespace)}
+        found = self._settings(name).at(below, namespace)
+        dropped = {each: holder.pop(each) for holder, each in found}
         where = f"Namespace {namespace}" if namespace else f"tenant {name}"
         for each in (each for each in dropped if each[0] != "sharing"):
             what = f"{format_path(each[:2])} {each[2]}" if is_member(each) else format_path(each)
             # The rest of a message is a remedy for a line that was never written.
             self._notes.unexpressed.append(Note(f"{where}, {what}", why.partition("; ")[0]))
         return bool(dropped)
+
+    def _grant(self, tenant: ImportedTenant, namespace: str, path: SpecPath) -> bool:
+        """Moves the settings that are past a ceiling to the cluster's file. Says if any is new."""
+        settings = self._settings(tenant.name)
+        found = settings.at(path, namespace)
+        if not found and path in _SERVICES:
+            found = [each for cause in _SERVICES for each in settings.at(cause, namespace)]
+        before = len(tenant.granted)
+        tenant.granted |= {(each, repr(holder[each])) for holder, each in found}
+        return len(tenant.granted) > before
 
     def _leave_out(self, name: str, reasons: Iterable[str]) -> None:
         tenant = self.tenants.pop(name)
@@ -226,8 +250,7 @@ class Fitting:
             path = link.path
             if name in self.tenants and is_member(below):
                 holder = spec.tenants[name].namespaces.get(namespace) or spec.tenants[name]
-                members = subjects_with_paths(getattr(holder, str(below[0])))
-                subject = next(each for each, at in members if at == below[1:])
+                subject = _subjects_by_path(getattr(holder, str(below[0])))[below[1:]]
                 path = (*path[:-3], *member_path(str(below[0]), subject))
             if self._drop(path, f"would fail `check`, as {finding.summary.message}"):
                 return True
@@ -281,14 +304,9 @@ def _in_tenant(path: SpecPath) -> tuple[str, str, SpecPath]:
     return str(path[1]), "", path[2:]
 
 
-def _grant(tenant: ImportedTenant, namespace: str, path: SpecPath) -> bool:
-    """Moves the settings that are past a ceiling to the cluster's file. Says if any was not yet."""
-    found = list(tenant.at(path, namespace))
-    if not found and path in _SERVICES:
-        found = [each for cause in _SERVICES for each in tenant.at(cause, namespace)]
-    before = len(tenant.granted)
-    tenant.granted |= {(each, repr(holder[each])) for holder, each in found}
-    return len(tenant.granted) > before
+@built_once
+def _subjects_by_path(members: Subjects) -> dict[SpecPath, Subject]:
+    return {path: subject for subject, path in subjects_with_paths(members)}
 
 
 def _home_of(account: str) -> str:

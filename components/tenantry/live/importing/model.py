@@ -1,11 +1,12 @@
 """What the steps of an import hand to each other."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tenantry.errors import SpecPath, overlap
+from tenantry.errors import SpecPath
 from tenantry.objects.namespace import BUILT_IN_ROLES
 from tenantry.spec.merge import SUBJECT_LISTS
 
@@ -58,16 +59,33 @@ class ImportedTenant:
     granted: set[tuple[SpecPath, str]] = field(default_factory=set)
     """The paths, each with the `repr` of a value, that a ceiling keeps out of its own file."""
 
-    def holders(self, namespace: str = "") -> list[Settings]:
-        """Returns the settings of one namespace, or else all of its settings."""
-        if namespace in self.namespaces:
-            return [self.namespaces[namespace]]
-        return [self.whole, *self.namespaces.values()]
 
-    def at(self, path: SpecPath, namespace: str = "") -> Iterator[tuple[Settings, SpecPath]]:
-        """Yields the path of each setting at, above or below `path`, after what holds it."""
-        for holder in self.holders(namespace):
-            yield from [(holder, each) for each in holder if overlap(each, path)]
+class SettingsIndex:
+    """Finds a tenant's settings by their paths. It misses those that are added after it is made."""
+
+    def __init__(self, tenant: ImportedTenant) -> None:
+        self._namespaces = tenant.namespaces
+        self._places: list[tuple[Settings, SpecPath]] = []
+        # Each is by a namespace, or "" for the whole tenant, and a path.
+        self._at: dict[tuple[str, SpecPath], list[int]] = defaultdict(list)
+        self._below: dict[tuple[str, SpecPath], list[int]] = defaultdict(list)
+        for namespace, holder in (("", tenant.whole), *tenant.namespaces.items()):
+            for path in holder:
+                for scope in {"", namespace}:
+                    self._at[scope, path].append(len(self._places))
+                    for length in range(len(path)):
+                        self._below[scope, path[:length]].append(len(self._places))
+                self._places.append((holder, path))
+
+    def at(self, path: SpecPath, namespace: str = "") -> list[tuple[Settings, SpecPath]]:
+        """Returns the path of each setting at, above or below `path`, after what holds it.
+
+        They are those of one namespace, or else all of the tenant's.
+        """
+        scope = namespace if namespace in self._namespaces else ""
+        above = (at for length in range(len(path) + 1) for at in self._at[scope, path[:length]])
+        found = (self._places[at] for at in sorted([*above, *self._below[scope, path]]))
+        return [(holder, each) for holder, each in found if each in holder]
 
 
 def is_member(path: SpecPath) -> bool:
