@@ -7,6 +7,7 @@ import copy
 import json
 import shutil
 import sys
+from functools import partial
 
 import pytest
 
@@ -801,6 +802,31 @@ def many_entries_that_stay(size):
     )
 
 
+def _rules_for_all_pods(size, port):
+    """Each rule of the cluster's policy has the port 8080, and each entry of the files `port`."""
+    ranges, network, rules = [f"8.8.{n}.0/24" for n in range(size)], {}, {}
+    for direction, side in (("ingress", "from"), ("egress", "to")):
+        network[direction] = {
+            f"e{n}": {"cidrs": [c], "ports": [port]} for n, c in enumerate(ranges)
+        }
+        peers = ({"ipBlock": {"cidr": cidr}} for cidr in ranges)
+        rules[direction] = [{side: [peer], "ports": [{"port": 8080}]} for peer in peers]
+    return policy("all", **rules), json.dumps({"network": network})
+
+
+def workloads_under_rules_that_change(size):
+    old, shop = _rules_for_all_pods(size, 9090)
+    old["metadata"]["annotations"] = {"tenantry/stack": "dev"}
+    balancer = partial(service, type="LoadBalancer")
+    makers = (workload, balancer, ingress)
+    return [old, NGINX, *(m(f"a{n}") for n in range(size) for m in makers)], shop
+
+
+def workloads_with_policies_under_rules_that_stay(size):
+    old, shop = _rules_for_all_pods(size, 8080)
+    return [old, NGINX, *a_policy_for_each_workload(size)[0]], shop
+
+
 def ingresses_and_their_proxys_pods(size):
     proxy = workload("proxy", pod={"labels": {"app.kubernetes.io/name": "ingress-nginx"}})
     moved = (
@@ -827,6 +853,8 @@ def namespaces_over_a_budget(size):
     [
         a_policy_for_each_workload,
         many_entries_that_stay,
+        workloads_under_rules_that_change,
+        workloads_with_policies_under_rules_that_stay,
         ingresses_and_their_proxys_pods,
         namespaces_over_a_budget,
     ],

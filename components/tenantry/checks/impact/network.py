@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from tenantry.checks.impact.calls import Call
+from tenantry.checks.impact.calls import Call, Caller
 from tenantry.checks.impact.model import Break, OfferedSetting, Transition
 from tenantry.checks.isolation.network import Ports, addresses_of
 from tenantry.checks.isolation.packets import PeerRule, Pod, PodTraffic, Prediction
@@ -44,6 +44,8 @@ class LostCalls:
         self._transition, self._namespaces = transition, namespaces
         self._before, self._after = before, after
         self._plugin = transition.spec.hosting().plugin
+        self._losses: dict[object, tuple[bool, bool]] = {}
+        """What becomes of calls from elsewhere, by all that the policies can tell of them."""
 
     def breaks(self, calls: Iterable[Call]) -> Iterator[Break]:
         """Yields a break for each end at which a call would be stopped."""
@@ -123,21 +125,16 @@ class LostCalls:
         is_found = bool(caller.cidrs) and caller.label != "api-server"
         if is_on_nodes and self._plugin.needs_entities:
             caller = caller._replace(cidrs=())
-        wanted, lost, is_certain = [*map(span_of, caller.cidrs)], set(), False
+        lost, is_certain = set(), False
         for target, port in _distinct(targets):
-            old, new = (self._outsiders(t, target, port) for t in (self._before, self._after))
-            if caller.cidrs:
-                had = subtract(wanted, _beyond(wanted, old))
-                is_lost = bool(_beyond(had, new))
-            else:
-                kept = set(map(repr, new))
-                gone = [peer for peer in old if repr(peer) not in kept]
-                is_lost = any(peer not in new for peer in gone) and {} not in new
-            if is_lost and (is_found or not any(_is_likely(peer, caller.label) for peer in new)):
+            selectors = (t.selectors_on(target, "ingress") for t in (self._before, self._after))
+            key = (target.namespace, *selectors, port, caller.label, is_found, *caller.cidrs)
+            if key not in self._losses:
+                self._losses[key] = self._loss_from_elsewhere(caller, is_found, target, port)
+            is_lost, is_sure = self._losses[key]
+            if is_lost:
                 lost.add(port)
-                is_certain |= not any(
-                    "ipBlock" in peer or not is_found or _may_stand_for_nodes(peer) for peer in new
-                )
+                is_certain |= is_sure
         if not lost:
             return
         settings = self._transition.settings(home)
@@ -156,6 +153,24 @@ class LostCalls:
             "" if caller.cidrs else advice,
         )
 
+    def _loss_from_elsewhere(
+        self, caller: Caller, is_found: bool, target: Pod, port: Ports
+    ) -> tuple[bool, bool]:
+        """Says whether one port of a pod closes to such a caller, and whether that is then sure."""
+        old, new = (self._outsiders(t, target, port) for t in (self._before, self._after))
+        if caller.cidrs:
+            wanted = [*map(span_of, caller.cidrs)]
+            is_lost = bool(_beyond(subtract(wanted, _beyond(wanted, old)), new))
+        else:
+            kept = set(map(repr, new))
+            gone = [peer for peer in old if repr(peer) not in kept]
+            is_lost = any(peer not in new for peer in gone) and {} not in new
+        is_lost &= is_found or not any(_is_likely(peer, caller.label) for peer in new)
+        is_in_doubt = any(
+            "ipBlock" in peer or not is_found or _may_stand_for_nodes(peer) for peer in new
+        )
+        return is_lost, not is_in_doubt
+
     def _may_be_feigned(self, call: Call, target: Pod, port: Ports) -> bool:
         """Whether the loss rests on another tenant's objects, which must not hold up this one."""
         home = target.namespace
@@ -171,11 +186,11 @@ class LostCalls:
 
     def _outsiders(self, traffic: PodTraffic, target: Pod, port: Ports) -> list[Body]:
         """Returns the peers outside its tenant that may call a pod. An empty one is everything."""
-        if not traffic.is_isolated(target, "ingress"):
+        if not (selectors := traffic.selectors_on(target, "ingress")):
             return [{}]
-        tenant = self._transition.tenant_of[target.namespace]
-        rules = traffic.rules_on(target, "ingress")
-        return [r.peer for r in rules if r.has_port(port) and not _is_inside(r, tenant)]
+        home, tenant = target.namespace, self._transition.tenant_of[target.namespace]
+        rules = (r for pods in selectors for r in traffic.rules_of(home, "ingress", pods, port))
+        return [rule.peer for rule in rules if not _is_inside(rule, tenant)]
 
 
 def entry(

@@ -165,12 +165,7 @@ class Rules:
         """Returns a policy that allows these pods this peer, if the rules allow all of `ports`."""
         key = pods, repr(peer), ports
         if key not in self._answers:
-            rules = [
-                rule
-                for rule in self._candidates(pods, peer, ports)
-                if includes(rule.pods, pods)
-                and includes_peer(rule.peer, peer, rule.policy.key.namespace)
-            ]
+            rules = self._including(pods, peer, ports)
             rules.sort(key=lambda rule: rule.peer != peer)
 
             def suffice(last: int) -> bool:
@@ -179,6 +174,19 @@ class Rules:
             last = bisect_left(range(len(rules)), True, key=suffice)
             self._answers[key] = rules[last].policy if last < len(rules) else None
         return self._answers[key]
+
+    def ports_for(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> list[Ports]:
+        """Returns the ports of the rules that allow these pods this peer on any of `ports`."""
+        return [port for rule in self._including(pods, peer, ports) for port in rule.ports]
+
+    def _including(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> list[_Rule]:
+        """Returns those of the `_candidates` that are for all of these pods and all of the peer."""
+        return [
+            rule
+            for rule in self._candidates(pods, peer, ports)
+            if includes(rule.pods, pods)
+            and includes_peer(rule.peer, peer, rule.policy.key.namespace)
+        ]
 
     def _candidates(self, pods: Selector, peer: Body, ports: Sequence[Ports]) -> list[_Rule]:
         """Returns, in order, the rules that may allow these pods this peer on one of the ports."""

@@ -5,11 +5,12 @@ addresses are known, as a network plugin does.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tenantry.checks.isolation.network import (
+    PortIndex,
     Ports,
     Traffic,
     addresses_of,
@@ -24,7 +25,7 @@ from tenantry.errors import SpecPath
 from tenantry.objects.model import Body, KubeObject
 from tenantry.objects.selectors import Selector, SelectorIndex, parse_selector, selects
 from tenantry.spec.cluster import ClusterSpec
-from tenantry.spec.ranges import addresses, subtract
+from tenantry.spec.ranges import SpanIndex, addresses, span_of, subtract
 
 
 class Pod(NamedTuple):
@@ -83,6 +84,51 @@ class Prediction(NamedTuple):
         return not self.blocked_by and any(rule.is_range for rule in self.allowed_by)
 
 
+class _Placed(NamedTuple):
+    """A rule, behind what ranks it among those that allow a connection. A range comes last."""
+
+    is_range: bool
+    position: int
+    rule: PeerRule
+
+
+class _RulesByPort:
+    """Some rules, kept so that those which have a port are quickly found."""
+
+    def __init__(self) -> None:
+        self.all: list[_Placed] = []
+
+    @cached_property
+    def _index(self) -> PortIndex:
+        return PortIndex(each.rule.ports for each in self.all)
+
+    def having(self, port: Ports) -> list[_Placed]:
+        near = (self.all[position] for position in self._index.sharing([port]))
+        return [each for each in near if each.rule.has_port(port)]
+
+
+class _RulesByPeer:
+    """Some rules, kept so that the first whose peer has a pod is quickly found."""
+
+    def __init__(self, rules: Sequence[_Placed]) -> None:
+        self._ranges = [each for each in rules if each.is_range]
+        spans = [(span, each) for each in self._ranges for span in addresses_of(each.rule.peer)]
+        self._spans, self._of_span = SpanIndex(s for s, _ in spans), [each for _, each in spans]
+        first = {each.rule.peer_pods: each for each in reversed(rules) if not each.is_range}
+        self._selectors, self._of_selector = SelectorIndex(first), list(first.values())
+
+    def naming(self, labels: Mapping[str, str]) -> _Placed | None:
+        """Returns the first rule that is no range, and whose peer selects these labels."""
+        found = (self._of_selector[position] for position in self._selectors.selecting(labels))
+        return min(found, default=None)
+
+    def ranges_near(self, address: str) -> Sequence[_Placed]:
+        """Returns, in order, the ranges that meet an address, or all of them if it is unknown."""
+        if not (address and self._ranges):
+            return self._ranges
+        return [self._of_span[position] for position in self._spans.meeting(span_of(address))]
+
+
 class PodTraffic(Traffic):
     """Answers which pods of a cluster can connect to which, under its NetworkPolicies."""
 
@@ -92,32 +138,36 @@ class PodTraffic(Traffic):
         self._rules_by_label = cache(self._index_rules)
         self._isolating = cache(self._isolating_selectors)
         self._rules_by_pods = cache(self._index_by_pods)
+        self._rules_by_peer = cache(self._index_by_peer)
+        self._range_with = cache(self._first_range_with)
 
     def predict(self, source: Pod, target: Pod, port: int | Ports) -> Prediction:
         """Says what becomes of a connection. A number stands for that TCP port."""
         port = Ports("TCP", port, port) if isinstance(port, int) else port
         blocked_by, allowed_by = [], []
         for direction, own, other in (("egress", source, target), ("ingress", target, source)):
-            if self.is_isolated(own, direction):
-                rules = [
-                    rule
-                    for rule in self.rules_on(own, direction, other.namespace)
-                    if rule.has_port(port) and self.is_peer(rule, other)
-                ]
-                if rules:
-                    allowed_by.append(min(rules, key=lambda rule: rule.is_range))
+            if selectors := self.selectors_on(own, direction):
+                found = (self._allowing(own, direction, pods, other, port) for pods in selectors)
+                if rules := [each for each in found if each]:
+                    allowed_by.append(min(rules).rule)
                 else:
                     blocked_by.append(direction)
         return Prediction(tuple(blocked_by), tuple(allowed_by))
 
-    def is_isolated(self, pod: Pod, direction: str) -> bool:
-        """Says whether a policy selects the pod, so that it has only what some rule allows."""
-        return any(True for _ in self._isolating(pod.namespace, direction).selecting(pod.labels))
+    def selectors_on(self, pod: Pod, direction: str) -> tuple[Selector, ...]:
+        """Returns the selectors of the policies that select a pod, each once.
 
-    def rules_on(self, pod: Pod, direction: str, other: str | None = None) -> list[PeerRule]:
-        """Returns the rules of the policies that select a pod. `other` is as for `rules_for`."""
-        rules, index = self._rules_by_pods(pod.namespace, direction, other)
-        return [rules[position] for position in sorted(index.selecting(pod.labels))]
+        If there are any, the pod has only what their rules allow.
+        """
+        selectors, index = self._isolating(pod.namespace, direction)
+        return tuple(selectors[position] for position in sorted(index.selecting(pod.labels)))
+
+    def rules_of(
+        self, namespace: str, direction: str, pods: Selector, port: Ports | None = None
+    ) -> list[PeerRule]:
+        """Returns the rules of the policies with the selector `pods`, or those that have a port."""
+        rules = self._rules_by_pods(namespace, direction, None)[pods]
+        return [each.rule for each in (rules.having(port) if port else rules.all)]
 
     def policies_for(self, namespace: str, direction: str) -> list[KubeObject]:
         """Returns a namespace's policies that apply to one direction."""
@@ -158,13 +208,36 @@ class PodTraffic(Traffic):
             for path, peer, ports in peers_in(policy, direction)
         ]
 
+    def _allowing(
+        self, own: Pod, direction: str, pods: Selector, other: Pod, port: Ports
+    ) -> _Placed | None:
+        """Returns the best rule that allows a connection, of those with the selector `pods`."""
+        rules = self._rules_by_peer(own.namespace, direction, pods, other.namespace, port)
+        return rules.naming(other.labels) or self._range_with(rules, other.namespace, other.address)
+
+    def _first_range_with(
+        self, rules: _RulesByPeer, namespace: str, address: str
+    ) -> _Placed | None:
+        """Returns the first rule whose range holds a pod, whatever that pod's labels are."""
+        pod = Pod(namespace, {}, address)
+        return next((e for e in rules.ranges_near(address) if self.is_peer(e.rule, pod)), None)
+
     def _index_by_pods(
         self, namespace: str, direction: str, other: str | None
-    ) -> tuple[list[PeerRule], SelectorIndex]:
-        """Returns a namespace's rules, or those for `other`, and the index of their own pods."""
+    ) -> Mapping[Selector, _RulesByPort]:
+        """Files a namespace's rules, or those for `other`, under the selector of their own pods."""
         where = namespace, direction
         rules = self.rules(*where) if other is None else self.rules_for(*where, other)
-        return rules, SelectorIndex(rule.pods for rule in rules)
+        index: dict[Selector, _RulesByPort] = defaultdict(_RulesByPort)
+        for position, rule in enumerate(rules):
+            index[rule.pods].all.append(_Placed(rule.is_range, position, rule))
+        return index
+
+    def _index_by_peer(
+        self, namespace: str, direction: str, pods: Selector, other: str, port: Ports
+    ) -> _RulesByPeer:
+        """Returns the rules with the selector `pods` that are for `other` and have a port."""
+        return _RulesByPeer(self._rules_by_pods(namespace, direction, other)[pods].having(port))
 
     def _index_rules(
         self, namespace: str, direction: str
@@ -180,5 +253,8 @@ class PodTraffic(Traffic):
                 index[key].append(rule)
         return index
 
-    def _isolating_selectors(self, namespace: str, direction: str) -> SelectorIndex:
-        return SelectorIndex(map(selected_pods, self.policies_for(namespace, direction)))
+    def _isolating_selectors(
+        self, namespace: str, direction: str
+    ) -> tuple[list[Selector], SelectorIndex]:
+        selectors = list(dict.fromkeys(map(selected_pods, self.policies_for(namespace, direction))))
+        return selectors, SelectorIndex(selectors)

@@ -137,7 +137,7 @@ def _outside(
         elif isinstance(answer, Obstacle):
             reasons.append(answer.message)
         elif any(
-            traffic.is_isolated(Pod(name, dig(answer, "metadata", "labels")), direction)
+            traffic.selectors_on(Pod(name, dig(answer, "metadata", "labels")), direction)
             for direction in DIRECTIONS
         ):
             reasons.append(f"{name} has a NetworkPolicy")
