@@ -646,6 +646,43 @@ def ranges_and_ports_of_one_entry(n):
     return sender | shop(network={"ingress": {"in": entry}})
 
 
+_CAN_REACH = ("can-reach", "dev", "web", "shop", "--port", "80")
+
+
+def _rules_at_both_ends(n, pods, network):
+    """`pods` gives the labels that rule `i` of a direction asks of its own pods and of its peer."""
+
+    def tenant(direction, side, other):
+        def own(i):
+            mine, theirs = pods(direction, i)
+            peer = {"namespaceSelector": {"matchLabels": {NAME: other}}}
+            peer["podSelector"] = {"matchLabels": theirs}
+            return policy(f"p{i}", mine, **{direction: [{side: [peer], "ports": [{"port": 80}]}]})
+
+        return {"network": network, "manifests": [own(i) for i in range(n)]}
+
+    ends = {"web": tenant("egress", "to", "shop"), "shop": tenant("ingress", "from", "web")}
+    return shop(namespaces=ends)
+
+
+@grows(*_CAN_REACH, says="only for some pods")
+def rules_between_pairs_of_pods(n):
+    return _rules_at_both_ends(n, lambda _, i: [{"app": f"a{i}"}] * 2, {"internal": False})
+
+
+@grows(*_CAN_REACH, says="on 80/TCP.")
+def rules_that_add_nothing_to_an_open_way(n):
+    return _rules_at_both_ends(n, lambda _, i: ({"app": f"a{i}"}, {}), {})
+
+
+@grows(*_CAN_REACH, says="only from pods with app=a")
+def rules_that_repeat(n):
+    def pods(direction, _):
+        return ({"app": "a"}, {}) if direction == "egress" else ({}, {})
+
+    return _rules_at_both_ends(n, pods, {"internal": False})
+
+
 @grows("who-can", "dev", "get", "pods", "-n", "shop", says="helper7")
 def impersonators_of_one_user_each(n):
     def parts(i):

@@ -176,10 +176,10 @@ def _passages(
         own, _ = attempt.own_and_other(direction)
         if not own.namespace:
             continue
-        policies = question.isolating(own, direction)
-        if not policies:
+        if not question.traffic.selectors_on(own, direction):
             yield Passage(direction, own.namespace, True, _unrestricted(own.namespace, tenancy))
         elif direction in attempt.prediction.blocked_by:
+            policies = question.isolating(own, direction)
             policy = min(policies, key=lambda each: each.key.name != DEFAULT_DENY)
             cause = Problem(f"{_named(policy)} denies all that no rule allows", policy.origin)
             misses = list(dict.fromkeys(_near_misses(question, attempt, direction)))

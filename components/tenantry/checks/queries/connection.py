@@ -4,8 +4,10 @@ A question about a namespace is about any pod that could run there. So this make
 the rules ask for, and `PodTraffic` alone says what becomes of their connection.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -14,7 +16,14 @@ from tenantry.checks.isolation.packets import PeerRule, Pod, PodTraffic, Predict
 from tenantry.checks.queries.ends import End, end_of, workloads_in
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.model import KubeObject
-from tenantry.objects.selectors import Selector, labels_for, selects
+from tenantry.objects.selectors import (
+    LabelIndex,
+    Requirement,
+    Selector,
+    labels_for,
+    parse_selector,
+    selects,
+)
 from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.ranges import addresses, cidrs_in, span_of
 
@@ -77,6 +86,48 @@ class ConnectionOutcome:
         return list(found.values())
 
 
+class _Way(NamedTuple):
+    """How some pods may get past one end: by a rule, or as no policy selects them."""
+
+    pods: Selector
+    rule: PeerRule | None
+    asked: Sequence[tuple[int, Requirement]]
+    """What it asks of the labels that the question leaves open. 0 is the source, 1 the target."""
+    is_sure: bool
+    """Whether pods that have those labels are sure to get past this end."""
+
+    @property
+    def demands(self) -> dict[tuple[int, str], tuple[str, ...]]:
+        """The values of which a label must have one, by the end and the label's key."""
+        return {(side, r.key): r.values for side, r in self.asked if r.operator == "In"}
+
+
+class _Ways:
+    """The ways past one end, kept so that those which fit one past the other are quickly found."""
+
+    def __init__(self, ways: Sequence[_Way]) -> None:
+        self._ways, demands = ways, [way.demands for way in ways]
+        self._demanding: dict[object, list[int]] = defaultdict(list)
+        for position, own in enumerate(demands):
+            for label, values in own.items():
+                for value in values:
+                    self._demanding[label, value].append(position)
+        self._silent_on = cache(
+            lambda label: [at for at, d in enumerate(demands) if label not in d]
+        )
+
+    def fitting(self, other: _Way) -> Sequence[_Way]:
+        """Returns the ways in order, less those that contradict `other` on one of its labels."""
+        narrowed = [
+            [self._silent_on(label), *(self._demanding[label, value] for value in values)]
+            for label, values in other.demands.items()
+        ]
+        if not narrowed:
+            return self._ways
+        fewest = min(narrowed, key=lambda lists: sum(map(len, lists)))
+        return [self._ways[position] for position in sorted(set[int]().union(*fewest))]
+
+
 class ConnectionQuestion:
     """One question about a connection, put to some NetworkPolicies.
 
@@ -93,6 +144,7 @@ class ConnectionQuestion:
     ) -> None:
         self.traffic, self.source, self.target, self.port = traffic, source, target, port
         self._servers = list(map(end_of, workloads_in(target.namespace, objects)))
+        self._labelled = LabelIndex(each.labels or {} for each in self._servers)
         named = (each for each in target.named_ports or () if each[:3] == port[:3])
         self._known_port = next(named, port)
 
@@ -101,8 +153,9 @@ class ConnectionQuestion:
         outcomes = []
         for sender, receiver in self._address_pairs():
             source, target = _pod(self.source, sender), _pod(self.target, receiver)
-            others = [*self._singled_out(source, target), *self._left_out(source, target)]
-            outcomes.append(ConnectionOutcome(self._attempt(source, target), others))
+            plain = self._attempt(source, target)
+            others = [*self._singled_out(plain), *self._left_out(plain)]
+            outcomes.append(ConnectionOutcome(plain, others))
         return min(outcomes, key=lambda each: (bool(each.passing), each.plain.passes))
 
     def _address_pairs(self) -> list[tuple[str, ...]]:
@@ -116,18 +169,44 @@ class ConnectionQuestion:
         port = self._port_at(target, rules)
         return Attempt(source, target, port, self.traffic.predict(source, target, port))
 
-    def _singled_out(self, source: Pod, target: Pod) -> Iterator[Attempt]:
-        """Yields an attempt for each pair of rules, between pods that meet both if any can."""
-        sent = self._rules_on_port(source, "egress", target)
-        received = self._rules_on_port(target, "ingress", source)
-        for (senders, out), (receivers, into) in product(
-            self._ways(source, "egress", sent), self._ways(target, "ingress", received)
-        ):
-            sender = self._meeting(self.source, source, senders, into)
-            receiver = self._meeting(self.target, target, receivers, out)
-            if sender and receiver:
-                rules = [rule for rule in (out, into) if rule]
-                yield self._attempt(sender, receiver, rules)
+    def _singled_out(self, plain: Attempt) -> Iterator[Attempt]:
+        """Yields an attempt for each pair of rules, between pods that meet both if any can.
+
+        If the plain attempt passes, only those that may fail are of interest.
+        """
+        source, target = plain.source, plain.target
+        ways_out, ways_in = (self._distinct_ways(plain, each) for each in ("egress", "ingress"))
+        every_way_in = _Ways(ways_in)
+        doubtful = _Ways([way for way in ways_in if not way.is_sure])
+        for out in ways_out:
+            for into in (doubtful if plain.passes and out.is_sure else every_way_in).fitting(out):
+                sender = self._meeting(self.source, source, out.pods, into.rule)
+                receiver = self._meeting(self.target, target, into.pods, out.rule)
+                if sender and receiver:
+                    rules = [rule for rule in (out.rule, into.rule) if rule]
+                    yield self._attempt(sender, receiver, rules)
+
+    def _distinct_ways(self, plain: Attempt, direction: str) -> list[_Way]:
+        """Returns the ways past one end, with only the first of those that make the same pods."""
+        own, other = plain.own_and_other(direction)
+        found: dict[object, _Way] = {}
+        for pods, rule in self._ways(own, direction, self._rules_on_port(own, direction, other)):
+            peers = rule.peer_pods if rule else ()
+            selectors = (pods, peers) if direction == "egress" else (peers, pods)
+            asked: list[tuple[int, Requirement]] = []
+            is_sure = bool(rule and not rule.is_range and rule.has_port(self.port))
+            for side, end in enumerate((self.source, self.target)):
+                if end.namespace and end.labels is None:
+                    asked += ((side, each) for each in selectors[side])
+                else:
+                    is_sure &= selects(selectors[side], end.labels or {})
+            needs_address = other.namespace and not other.address
+            block = ip_block(rule.peer) if rule and rule.is_range and needs_address else None
+            if block and not self.traffic.pod_addresses.are_in(*block):
+                continue
+            names = self._port_names(rule) if rule else ()
+            found.setdefault((*asked, block, *names), _Way(pods, rule, asked, is_sure))
+        return list(found.values())
 
     def _ways(
         self, pod: Pod, direction: str, rules: Sequence[PeerRule]
@@ -169,28 +248,29 @@ class ConnectionQuestion:
                 return None
             pod = pod._replace(labels=labels)
         if far and far.is_range and not pod.address:
-            block = ip_block(far.peer)
-            if not self.traffic.pod_addresses.are_in(*block):
-                return None
-            pod = pod._replace(address=next(cidrs_in(addresses(*block)), ""))
+            pod = pod._replace(address=next(cidrs_in(addresses(*ip_block(far.peer))), ""))
         return pod
 
     def _port_at(self, target: Pod, rules: Sequence[PeerRule]) -> Ports:
         """Gives the port a name that the rules use, unless the target is known to lack it."""
         if not target.namespace or self.target.named_ports is not None:
             return self._known_port
-        alike = [e for e in self._servers if target.labels.items() <= (e.labels or {}).items()]
         for name in (name for rule in rules for name in self._port_names(rule)):
+            selector = parse_selector({"matchLabels": dict(target.labels)})
+            alike = [self._servers[position] for position in self._labelled.selected(selector)]
             known = [port for each in alike for port in each.named_ports or () if port.name == name]
             if not known or self.port._replace(name=name) in known:
                 return self.port._replace(name=name)
         return self.port
 
-    def _left_out(self, source: Pod, target: Pod) -> Iterator[Attempt]:
+    def _left_out(self, plain: Attempt) -> Iterator[Attempt]:
         """Yields attempts with pods that may fare worse than the plain ones, an end at a time."""
-        plain = self._attempt(source, target)
         if not plain.passes:
             return
+        source, target = plain.source, plain.target
+        received = self._rules_on_port(target, "ingress", source)
+        # Only the names of their ports matter, so one rule stands for all with the same names.
+        naming = list({tuple(self._port_names(rule)): rule for rule in received}.values())
         for direction in DIRECTIONS:
             end = self.source if direction == "egress" else self.target
             if end.namespace and end.labels is None:
@@ -198,9 +278,7 @@ class ConnectionQuestion:
                     if direction == "egress":
                         yield self._attempt(source._replace(labels=labels), target)
                     else:
-                        pod = target._replace(labels=labels)
-                        rules = self._rules_on_port(pod, direction, source)
-                        yield self._attempt(source, pod, rules)
+                        yield self._attempt(source, target._replace(labels=labels), naming)
 
     def _other_labels(
         self, namespace: str, direction: str, prediction: Prediction
