@@ -52,12 +52,11 @@ def addon_objects(
         objects[name] = list(_checked_and_labelled(name, own, cluster_scoped, tenant_of, problems))
     # What each add-on stands for in `after`. One with no objects passes on what it waits for.
     done: dict[str, list[Key]] = {}
-    awaited = {other for addon in addons.values() for other in addon.after}
     for name, own in objects.items():
         earlier = [key for other in addons[name].after for key in done.get(other, ())]
         earlier = list(dict.fromkeys(earlier))
         done[name] = [obj.key for obj in own if obj.key.kind != "Namespace"] or earlier
-        yield from _ordered_after(own, earlier) if earlier or name in awaited else own
+        yield from _ordered_after(own, earlier) if earlier else own
 
 
 def _in_order(addons: Mapping[str, AddonSpec], problems: list[Problem]) -> list[str]:
@@ -142,16 +141,10 @@ def _ordered_after(objects: list[KubeObject], earlier: list[Key]) -> Iterator[Ku
     """
     _, needs = in_apply_order(objects)
     inside = [obj for obj in objects if obj.key.kind != "Namespace"]
-    roots = [
-        obj.key for obj in inside if all(k.kind == "Namespace" for k in needs.each_of(obj.key))
-    ]
+    roots = [obj.key for obj in inside if all(k.kind == "Namespace" for k in needs[obj.key])]
     quick = [key for key in roots if not is_workload(key) and key.kind not in _SLOW]
-    gate = min(quick, key=lambda key: (is_custom(key), key), default=None)
-    first, awaited = set(roots) if earlier else set(), tuple(earlier)
+    leader = min(quick, key=lambda key: (is_custom(key), key), default=None)
+    first, awaited = set(roots), tuple(earlier)
     for obj in objects:
-        if obj.key in first:
-            waits = (gate,) if gate and gate != obj.key else awaited
-            yield obj.but(needs=obj.needs + waits)
-        else:
-            # Spelled out, as a custom object that a workload needs no longer waits for controllers.
-            yield obj.but(needs=needs[obj.key]) if is_custom(obj.key) else obj
+        waits = (leader,) if leader and leader != obj.key else awaited
+        yield obj.but(needs=obj.needs + waits) if obj.key in first else obj

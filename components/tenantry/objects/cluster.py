@@ -17,7 +17,7 @@ from tenantry.objects.kinds import CLUSTER_SCOPED, Kind, dig, is_crd, is_workloa
 from tenantry.objects.limits import limit_problems
 from tenantry.objects.model import DECOMMISSION, Key, KubeObject, key_of, with_metadata
 from tenantry.objects.operator import Operator, OperatorCopy
-from tenantry.objects.order import in_apply_order
+from tenantry.objects.order import Needs, in_apply_order
 from tenantry.objects.patches import blame_patches
 from tenantry.objects.published import with_published
 from tenantry.objects.quotas import uncounted_entries
@@ -35,8 +35,7 @@ class Rendering:
     catalog: Catalog
     objects: Sequence[KubeObject]
     """Every object, in an order that `kubectl apply` can follow."""
-    needs: Mapping[Key, tuple[Key, ...]]
-    """For each object, those that must exist before it."""
+    needs: Needs
     copies: Sequence[OperatorCopy]
     warnings: Sequence[Problem]
     lost_nulls: Mapping[Key, Sequence[SpecPath]] = field(default_factory=dict)

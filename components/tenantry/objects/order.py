@@ -1,7 +1,8 @@
 """Works out which objects must exist before which."""
 
 import graphlib
-from collections import defaultdict
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,12 @@ from tenantry.objects.model import Key, KubeObject, namespace_key
 from tenantry.objects.namespace import FENCE, FOUNDATION
 from tenantry.objects.pod_references import references
 
+Needs = Mapping[Key, tuple[Key, ...]]
+"""For each object, and for each gate, the objects and gates that must exist before it."""
+
+_MANY = 50
+"""If more objects than this all wait for more than this, a gate stands between them."""
+_GATE = ("tenantry/order", "Gate")
 _ROOM = ("ResourceQuota", "LimitRange")
 _Owner = tuple[str, str]
 """An object's home namespace, and the operator or add-on that made it. Either may be empty."""
@@ -37,32 +44,18 @@ class _Group:
 
     keys: list[Key] = field(default_factory=list)
 
+    def gate(self) -> Key:
+        """Names a gate after its objects, so that it goes whenever one of them does.
 
-class Needs(Mapping[Key, tuple[Key, ...]]):
-    """What each object needs. An entry is written out only when it is asked for."""
+        Pulumi orders two deletions only through resources that it deletes too.
+        """
+        listed = "\n".join(sorted(key.path for key in self.keys))
+        return Key(*_GATE, "", f"gate-{hashlib.sha256(listed.encode()).hexdigest()[:16]}")
 
-    def __init__(self, needs: Mapping[Key, Sequence[Key | _Group]]) -> None:
-        self._needs = needs
-        self._written_out: dict[Key, tuple[Key, ...]] = {}
 
-    def each_of(self, key: Key) -> Iterator[Key]:
-        """Yields what an object needs, perhaps more than once."""
-        for need in self._needs[key]:
-            yield from need.keys if isinstance(need, _Group) else (need,)
-
-    def __getitem__(self, key: Key) -> tuple[Key, ...]:
-        if key not in self._written_out:
-            self._written_out[key] = tuple(dict.fromkeys(self.each_of(key)))
-        return self._written_out[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._needs
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._needs)
-
-    def __len__(self) -> int:
-        return len(self._needs)
+def is_gate(key: Key) -> bool:
+    """Whether a need is no object, and stands for all that it needs in turn."""
+    return key[:2] == _GATE
 
 
 def in_apply_order(objects: Sequence[KubeObject]) -> tuple[list[KubeObject], Needs]:
@@ -94,7 +87,23 @@ def in_apply_order(objects: Sequence[KubeObject]) -> tuple[list[KubeObject], Nee
         message = f"these objects wait for each other: {' -> '.join(map(str, [*cycle, cycle[0]]))}"
         raise BadInput([Problem(message, by_key[cycle[0]].origin)]) from None
     ordered = sorted(objects, key=lambda o: (rank[o.key], o.key.namespace, o.key.kind, o.key))
-    return ordered, Needs(needs)
+    return ordered, _with_gates(needs)
+
+
+def _with_gates(needs: Mapping[Key, Sequence[Key | _Group]]) -> Needs:
+    """Puts its objects in the place of each group, or a gate where that would take many links."""
+    waiting = Counter(need for own in needs.values() for need in own if isinstance(need, _Group))
+    gates = {g: g.gate() for g, count in waiting.items() if min(count, len(g.keys)) > _MANY}
+
+    def keys(need: Key | _Group) -> Sequence[Key]:
+        if isinstance(need, _Group):
+            return [gates[need]] if need in gates else need.keys
+        return [need]
+
+    result = {gate: tuple(group.keys) for group, gate in gates.items()}
+    for key, own in needs.items():
+        result[key] = tuple(dict.fromkeys(each for need in own for each in keys(need)))
+    return result
 
 
 class _Dependencies:
@@ -124,8 +133,18 @@ class _Dependencies:
                     self.controllers[owner].keys.append(key)
             elif _supports_pods(key) or is_twin(obj):
                 self.support[owner].keys.append(key)
-        self.before_workloads = {need for o in objects if is_workload(o.key) for need in o.needs}
-        self.before_workloads |= {obj.key for obj in objects if is_twin(obj)}
+        addon_of = {obj.key: obj.addon for obj in objects}
+        self.long_needs = {
+            needs: _Group([key for key in needs if key in addon_of])
+            for needs in {obj.needs for obj in objects if obj.addon and len(obj.needs) > _MANY}
+        }
+        """The long lists of earlier add-ons' objects, which several objects may share."""
+        self.before_workloads = {obj.key for obj in objects if is_twin(obj)}
+        self.before_other_addons: set[Key] = set()
+        for addon, needs in {(obj.addon, obj.needs) for obj in objects if is_workload(obj.key)}:
+            for need in needs:
+                is_others = addon and addon_of.get(need) not in (None, addon)
+                (self.before_other_addons if is_others else self.before_workloads).add(need)
         self.secret_makers = _secret_makers(objects)
 
     def needs(self, obj: KubeObject) -> Iterator[Key | _Group | None]:
@@ -133,7 +152,8 @@ class _Dependencies:
         key, owner = obj.key, _owner(obj)
         yield namespace_key(key.namespace)
         yield namespace_key(obj.home)
-        yield from obj.needs
+        shared = self.long_needs.get(obj.needs)
+        yield from [shared] if shared and shared.keys else obj.needs
         if obj.editable or obj.operator or obj.addon:
             # One change may raise a quota, and add what needs the room.
             yield from (Key("", kind, key.namespace, FOUNDATION) for kind in _ROOM)
@@ -166,7 +186,8 @@ class _Dependencies:
         """Yields what a custom object needs: its CRD, and the controllers that run its finalizers.
 
         It does not wait for controllers if a workload needs it, nor for its own add-on's if its API
-        group makes a Secret that they need.
+        group makes a Secret that they need. If a later add-on's workload needs it, it waits only
+        for its own add-on's.
         """
         crd = self.crd_of_kind.get(obj.key[:2])
         if crd:
@@ -178,7 +199,7 @@ class _Dependencies:
         yield self.support.get(owner)
         if (owner, obj.key.group) not in self.secret_makers:
             yield self.controllers.get(owner)
-        if crd:
+        if crd and (obj.key not in self.before_other_addons or self.definers[crd] == owner[1]):
             yield self.controllers.get((obj.home, self.definers[crd]))
             yield self.controllers.get(("", self.definers[crd]))
 

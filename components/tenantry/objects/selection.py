@@ -1,6 +1,6 @@
 """Selects the part of a cluster that one stack, or one component, deploys."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from tenantry.errors import BadInput
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.model import Key, KubeObject
 from tenantry.objects.operator import OperatorCopy
+from tenantry.objects.order import is_gate
 from tenantry.spec.names import SHARED
 from tenantry.text import did_you_mean
 
@@ -38,6 +39,15 @@ class Selection:
     def keys(self) -> frozenset[Key]:
         """The keys of the selected objects."""
         return frozenset(obj.key for obj in self.objects)
+
+    @cached_property
+    def owners(self) -> Mapping[Key, str | None]:
+        """The tenant of each selected object, and of each gate that waits for such objects."""
+        found = {obj.key: obj.tenant for obj in self.objects}
+        for gate in filter(is_gate, self.rendering.needs):
+            if first := next((key for key in self.rendering.needs[gate] if key in found), None):
+                found[gate] = found[first]
+        return found
 
     @cached_property
     def copies(self) -> Sequence[OperatorCopy]:

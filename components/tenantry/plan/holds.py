@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tenantry.objects.controllers import member_role
 from tenantry.objects.kinds import RBAC, dig, gives_access, is_workload
 from tenantry.objects.model import Key, KubeObject, namespace_key
+from tenantry.objects.order import is_gate
 from tenantry.plan.lifecycle import is_namespace
 
 HELD = "held back: "
@@ -52,9 +53,10 @@ def held_with(
     objects = {obj.key: obj for obj in (*leaving, *in_files)}
     for key in at_fault:
         holds.add(objects[key], is_at_fault=True)
-    size = 0
+    size, gates = 0, {key: needs[key] for key in filter(is_gate, needs)}
     while size != len(holds.held):
         size = len(holds.held)
+        holds.look_behind(gates)
         for obj in in_files:
             is_revocable = gives_access(obj.key) and obj.key in existing
             if not is_revocable and holds.stops_change(obj, needs.get(obj.key, ())):
@@ -69,6 +71,8 @@ class _Holds:
 
     def __init__(self, in_files: Sequence[KubeObject], leaving: Collection[KubeObject]) -> None:
         self.held: dict[Key, KubeObject] = {}
+        self._held_for: dict[Key, set[str | None]] = {}
+        """The tenant of each held object, and the tenants of those that a gate waits for."""
         self._leaving = {obj.key for obj in leaving}
         namespaces = (obj for obj in in_files if obj.tenant and is_namespace(obj.key))
         self._tenant_of = {obj.key.name: obj.tenant for obj in namespaces}
@@ -83,6 +87,7 @@ class _Holds:
         """Records an object as held back, and what that stops in its group."""
         group, is_leaving = _group(obj), obj.key in self._leaving
         self.held[obj.key] = obj
+        self._held_for[obj.key] = {self._tenant(obj)}
         self._occupied.add(obj.key.namespace)
         # What leaves may be what the held object, or its old form, relies on.
         self._without_removals.add(group)
@@ -99,6 +104,11 @@ class _Holds:
         elif is_at_fault and not self._tenant(obj):
             self._without_changes.add(group)
 
+    def look_behind(self, gates: Mapping[Key, Collection[Key]]) -> None:
+        """Has each gate pass on what is held of the objects that it waits for."""
+        for gate, keys in gates.items():
+            self._held_for[gate] = {each for key in keys for each in self._held_for.get(key, ())}
+
     def stops_change(self, obj: KubeObject, needs: Collection[Key]) -> bool:
         """Whether an object of the files must stay as it is."""
         if is_namespace(obj.key) and obj.tenant:
@@ -108,7 +118,7 @@ class _Holds:
         if is_workload(obj.key) and _group(obj) in self._without_rollouts:
             return True
         # What is held in one tenant's namespace holds up nothing outside that tenant.
-        tenants = (self._tenant(self.held[key]) for key in needs if key in self.held)
+        tenants = (tenant for key in needs for tenant in self._held_for.get(key, ()))
         return any(tenant in (None, self._tenant(obj)) for tenant in tenants)
 
     def stops_removal(self, obj: KubeObject) -> bool:

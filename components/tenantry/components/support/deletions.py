@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 import pulumi
 
+from tenantry.components.support import urns
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.recreation import is_gone_soon
 from tenantry.errors import Refusal, TenantryError
@@ -83,5 +84,5 @@ async def take_step(name: str, listed: list[str]) -> bool:
 
 def last_listed(name: str) -> list[str] | None:
     """What a step listed when it was last taken, or None if it never was."""
-    stored = this_run().state.find("pulumi:index:Stash", name)
+    stored = this_run().state.find(urns.STASH, name)
     return stored["input"] if stored else None

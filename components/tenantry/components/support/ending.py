@@ -11,7 +11,7 @@ from functools import partial
 
 import pulumi
 
-from tenantry.components.support import messages
+from tenantry.components.support import messages, urns
 from tenantry.components.support.checks import Checked
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.deletions import declare_deletions
@@ -103,7 +103,7 @@ class Ending:
             return []
         workloads = [obj for obj in checked.selection.objects if checked.waits.by_tenantry(obj)]
         name = self._root.name_for("tenantry-unready")
-        stored = this_run().state.find("pulumi:index:Stash", name)
+        stored = this_run().state.find(urns.STASH, name)
         earlier, edited = (stored or {}).get("input") or [], self._preflight.edited
         unready: dict[Key, LiveObject] = {}
         if not pulumi.runtime.is_dry_run():

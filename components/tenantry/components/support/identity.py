@@ -2,6 +2,7 @@
 
 import pulumi
 
+from tenantry.components.support import urns
 from tenantry.components.support.declared import this_run
 from tenantry.components.support.engine import setting, stack_stamp
 from tenantry.components.support.platform import CLUSTER_ID, HAS_SHARED
@@ -16,7 +17,7 @@ def require_remembered(cluster: ClusterIdentity, urn_prefix: str) -> None:
     run = this_run()
     if run.declared[urn_prefix].cluster_id not in (None, cluster.uid):
         raise Refusal(_TWO_CLUSTERS)
-    remembered = (run.state.find("pulumi:index:Stash", urn_prefix + STASH) or {}).get("output")
+    remembered = (run.state.find(urns.STASH, urn_prefix + STASH) or {}).get("output")
     # Under release 0.1.0 a refused `destroy` dropped the stash, but not the stack's outputs.
     exported = run.state.find("pulumi:pulumi:Stack", stack_stamp().replace("/", "-")) or {}
     if not (remembered or urn_prefix) and HAS_SHARED in exported:
@@ -39,7 +40,7 @@ def require_remembered_namespace(cluster: ClusterIdentity, urn_prefix: str) -> N
     earlier = run.declared[urn_prefix].namespace_ids.get(cluster.namespace)
     if earlier and earlier[0] != cluster.uid:
         raise Refusal(_TWO_CLUSTERS)
-    stash = run.state.find("pulumi:index:Stash", _namespace_stash(cluster, urn_prefix)) or {}
+    stash = run.state.find(urns.STASH, _namespace_stash(cluster, urn_prefix)) or {}
     if stash.get("output") and not _was_rebuilt(cluster):
         cluster.require(stash["output"])
 

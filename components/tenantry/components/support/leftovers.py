@@ -4,12 +4,14 @@ Pulumi changes a resource's options only while the program declares it. So each 
 more, with every change to its object ignored.
 """
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 
 import pulumi
 
 from tenantry.components.support import urns
 from tenantry.components.support.declared import this_run
+from tenantry.components.support.gates import Gates
 from tenantry.components.support.object_resource import ObjectResource
 from tenantry.components.support.provider import provider_for
 from tenantry.components.support.root import Root
@@ -45,13 +47,16 @@ class Leftovers:
         declared = self._run.declared[self._root.prefix].resources
         objects, needs = in_apply_order([preflight.leaving[key] for key in keys])
         held: dict[Key, pulumi.Resource] = {}
+        gates = Gates(f"{self._root.prefix}{guard_name}/", needs)
+        awaited = ChainMap(held, gates.resources)
         for obj in objects:
             stored, home = preflight.stored[obj.key], declared.get(namespace_key(obj.key.namespace))
             options = self._in_place(stored.urn)
-            options.depends_on = [*(held[key] for key in needs[obj.key]), *filter(None, [home])]
+            options.depends_on = [*(awaited[key] for key in needs[obj.key]), *filter(None, [home])]
             options.protect = lifecycle.is_protected(obj) or None
             options.retain_on_delete = stored.is_retained or lifecycle.leaves_behind(obj) or None
             held[obj.key] = self._declare(stored, stored.urn.split("::", 3)[3], options)
+            gates.follow(obj.key, self._root.component, held)
         for key in filter(is_namespace, keys):
             self._keep_guard(preflight.stored[key], held)
         name = self._root.name_for(guard_name)

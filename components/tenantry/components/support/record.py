@@ -21,6 +21,7 @@ from tenantry.components.support.checks import Checked
 from tenantry.live.preflight.model import Preflight
 from tenantry.objects.controllers import SecretChecksum
 from tenantry.objects.model import MISSING
+from tenantry.objects.order import is_gate
 from tenantry.plan.lifecycle import is_fence, is_namespace
 from tenantry.plan.teardowns import crds_by_operator
 from tenantry.spec.secret import SecretInput, SecretRef, SecretText
@@ -146,6 +147,8 @@ def declared_digests(checked: Checked) -> dict[str, str]:
             (checked.waits.is_skipped(obj), obj.key in preflight.left_missing),
             sorted(map(repr, preflight.ownership.ceded(obj))),
         ]
+    for gate in sorted(filter(is_gate, selection.owners)):
+        facts[selection.owners[gate] or NO_TENANT].append(gate)
     for copy in selection.copies:
         facts[copy.site.tenant].append(dict(copy.operator.outputs(copy.site)))
     return {name: digest_of(each) for name, each in facts.items()}

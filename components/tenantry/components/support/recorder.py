@@ -30,6 +30,7 @@ from tenantry.components.support.record import (
     unusual_work,
     work_since,
 )
+from tenantry.objects.order import is_gate
 from tenantry.objects.selection import Selection
 
 REQUEST_VARIABLE = "TENANTRY_RUN"
@@ -142,7 +143,7 @@ class Recorder:
 
 def needs_of(selection: Selection) -> dict[str, set[str]]:
     """For each tenant, and for `NO_TENANT`, the tenants with an object that its objects need."""
-    owners = {obj.key: obj.tenant or NO_TENANT for obj in selection.objects}
+    owners = {key: tenant or NO_TENANT for key, tenant in selection.owners.items()}
     needs: dict[str, set[str]] = defaultdict(set)
     for key, owner in owners.items():
         needs[owner].update(filter(None, map(owners.get, selection.rendering.needs[key])))
@@ -158,7 +159,7 @@ def targets_of(selection: Selection, tenants: Collection[str], root: str) -> Ite
     cluster = f"{stack}::{urns.CLUSTER}"
     tenant_type = f"{cluster}${urns.TENANT}"
     namespace_type = f"{tenant_type}${urns.NAMESPACE}"
-    yield f"{stack}::pulumi:index:Stash::*/Cluster/{name}"
+    yield f"{stack}::{urns.STASH}::*/Cluster/{name}"
     for tenant in tenants:
         yield f"{tenant_type}::{tenant}"
         for namespace in selection.rendering.spec.tenants[tenant].namespace_names(tenant):
@@ -169,6 +170,9 @@ def targets_of(selection: Selection, tenants: Collection[str], root: str) -> Ite
         if copy.site.tenant in tenants:
             controller = f"{copy.site.namespace}/{copy.operator.operator}"
             yield f"{namespace_type}${urns.CONTROLLER}::{controller}"
+    for gate in filter(is_gate, selection.owners):
+        if selection.owners[gate] in tenants:
+            yield f"{namespace_type}**${urns.STASH}::{gate.name}"
     for obj in selection.objects:
         if obj.tenant in tenants:
             yield urns.urn_of(obj, obj.key.qualified_name, root)

@@ -138,6 +138,7 @@ class Registrar:
         resource = ObjectResource(name, obj, inputs, options)
         self._declared.resources[obj.key] = resource
         self._schedule.add(resource, [obj.key])
+        self._schedule.gates.follow(obj.key, parent, self._declared.resources)
         return resource
 
     def guard_namespace(

@@ -1,6 +1,7 @@
 """Gives each resource its dependencies, and holds it until its stage has come."""
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ import pulumi
 
 from tenantry.components.support.checks import Checked
 from tenantry.components.support.declared import this_run
+from tenantry.components.support.gates import Gates
 from tenantry.components.support.stages import Stage, access_stage, first_stage, last_stages
 from tenantry.live.preflight.model import Preflight
 from tenantry.objects.crds import defined_kind
 from tenantry.objects.kinds import is_crd
 from tenantry.objects.model import Key, KubeObject
+from tenantry.objects.order import is_gate
 
 
 class Schedule:
@@ -25,6 +28,7 @@ class Schedule:
     def __init__(self, checked: Checked, objects: Sequence[KubeObject]) -> None:
         self._declared = this_run().declared[checked.urn_prefix]
         self._needs = self._declare(objects, checked.selection.rendering.needs)
+        self.gates = Gates(checked.urn_prefix, self._needs, self._declared.resources)
         self._last_stages = last_stages(objects, self._needs, checked.waits)
         self._after_access: Collection[Key] = ()
         if checked.preflight:
@@ -35,7 +39,8 @@ class Schedule:
 
     def dependencies(self, obj: KubeObject) -> Any:
         """An object's `depends_on`: a list if it can be sent now, or else an Output of one."""
-        resources, keys, stage = self._declared.resources, self._needs[obj.key], first_stage(obj)
+        resources = ChainMap[Key, Any](self._declared.resources, self.gates.resources)
+        keys, stage = self._needs[obj.key], first_stage(obj)
         # So that the stack remembers its cluster for as long as it has any object there.
         first = [self._declared.stash] if self._declared.stash and not keys else []
         is_free = stage is Stage.OBJECTS and obj.key not in self._after_access
@@ -72,16 +77,22 @@ class Schedule:
     def _declare(
         self, objects: Sequence[KubeObject], needs: Mapping[Key, Iterable[Key]]
     ) -> dict[Key, list[Key]]:
-        """Records the objects for later components, and returns each one's dependencies."""
+        """Records the objects for later components, and returns each one's dependencies.
+
+        The gates that wait for these objects have entries too. Any other gives way to its objects.
+        """
         known, crd_of_kind = self._declared.objects, self._declared.crd_of_kind
         known.update((obj.key, obj) for obj in objects)
         crd_of_kind.update((defined_kind(o.body), o.key) for o in objects if is_crd(o.key))
-        return {
-            obj.key: [
-                k for k in (*needs[obj.key], crd_of_kind.get(obj.key[:2])) if k and k in known
-            ]
-            for obj in objects
-        }
+        own = {obj.key for obj in objects}
+        gates = {gate: [k for k in needs[gate] if k in known] for gate in filter(is_gate, needs)}
+        found = {gate: keys for gate, keys in gates.items() if not own.isdisjoint(keys)}
+        for obj in objects:
+            found[obj.key] = []
+            for need in filter(None, (*needs[obj.key], crd_of_kind.get(obj.key[:2]))):
+                is_declared = need in known or need in found
+                found[obj.key] += [need] if is_declared else gates.get(need, ())
+        return found
 
     def _add_the_clusters_order(self, preflight: Preflight) -> None:
         """Schedules changed access first, and each object after those that make room for it."""

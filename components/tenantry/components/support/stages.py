@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from tenantry.components.support.waits import Waits
 from tenantry.objects.kinds import gives_access, is_crd, is_custom, is_webhook
 from tenantry.objects.model import Key, KubeObject
+from tenantry.objects.order import is_gate
 
 _LARGE = 100_000
 """The number of characters from which a CRD counts as large."""
@@ -42,13 +43,19 @@ def first_stage(obj: KubeObject) -> Stage:
 def last_stages(
     objects: Iterable[KubeObject], needs: Mapping[Key, Iterable[Key]], waits: Waits
 ) -> dict[Key, Stage]:
-    """The stage by whose end each object exists. `objects` must be in apply order."""
+    """The stage by whose end each object or gate exists. `objects` must be in apply order."""
     stages: dict[Key, Stage] = {}
+
+    def latest(keys: Iterable[Key]) -> Stage:
+        return max((stages.get(key, Stage.OBJECTS) for key in keys), default=Stage.OBJECTS)
+
     for obj in objects:
+        for gate in (key for key in needs[obj.key] if is_gate(key) and key not in stages):
+            stages[gate] = latest(needs[gate])
         # A kind whose CRD this program does not install may come from a controller.
         awaits_kind = is_custom(obj.key) and not any(map(is_crd, needs[obj.key]))
         own = Stage.UNKNOWN if awaits_kind or waits.by_provider(obj) else first_stage(obj)
-        stages[obj.key] = max([own, *(stages.get(key, Stage.OBJECTS) for key in needs[obj.key])])
+        stages[obj.key] = max(own, latest(needs[obj.key]))
     return stages
 
 

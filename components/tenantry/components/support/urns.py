@@ -11,6 +11,7 @@ MANIFESTS = "tenantry:index:Manifests"
 GUARD = "tenantry:index:DecommissionGuard"
 LIFTED = "tenantry:index:LiftedByAudit"
 CHECK = "pulumi-python:dynamic/tenantry:DeletionCheck"
+STASH = "pulumi:index:Stash"
 SPARED = "left-behind:"
 """Starts the name of a resource whose object has left the files but must stay."""
 

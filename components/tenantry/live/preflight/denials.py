@@ -4,7 +4,7 @@ A dry run meets the cluster as it is, not as the deploy's earlier steps will hav
 """
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from tenantry.live.preflight.model import Preflight, Proposal
 from tenantry.live.preflight.room import make_way
@@ -14,6 +14,7 @@ from tenantry.objects.crds import defined_kind
 from tenantry.objects.kinds import Kind, is_crd, is_webhook
 from tenantry.objects.model import DECOMMISSION, DEPLOY_NOTES, STACK, Key, KubeObject, namespace_key
 from tenantry.objects.namespace import FOUNDATION
+from tenantry.objects.order import is_gate
 from tenantry.text import some
 
 _BY_OUR_POLICY = re.compile(r"ValidatingAdmissionPolicy '(tenantry-[^']+)'")
@@ -26,6 +27,7 @@ class Denials:
     def __init__(self, proposal: Proposal, result: Preflight) -> None:
         self._proposal, self._result = proposal, result
         self._declared = {**proposal.earlier, **{o.key: o for o in proposal.selection.objects}}
+        self._lacks_a_need = cache(self._needs_a_new_object)
 
     def judge(self, obj: KubeObject, denial: Denial, immutable: list[str]) -> None:
         """Records what follows from a denial. `immutable` is set if the object is to be replaced.
@@ -79,10 +81,19 @@ class Denials:
             return self._addons_change
         if denial.status in (403, 404):
             limits = Key("", "LimitRange", obj.key.namespace, FOUNDATION)
-            needs = self._proposal.selection.rendering.needs.get(obj.key, ())
-            lacks = any(key in result.edited and not result.snapshot.get(key) for key in needs)
-            return lacks or self._addons_change or bool({namespace, limits} & result.edited)
+            is_changed = self._addons_change or bool({namespace, limits} & result.edited)
+            return is_changed or self._lacks_a_need(obj.key)
         return obj.key[:2] in self._redefined_kinds
+
+    def _needs_a_new_object(self, key: Key) -> bool:
+        """Whether an object or a gate waits for an object that the deploy is yet to create."""
+        result = self._result
+        return any(
+            self._lacks_a_need(need)
+            if is_gate(need)
+            else need in result.edited and not result.snapshot.get(need)
+            for need in self._proposal.selection.rendering.needs.get(key, ())
+        )
 
     def _goes_first(self, webhook: str) -> bool:
         """Whether a webhook that does not answer is deleted before anything else is written.

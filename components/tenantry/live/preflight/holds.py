@@ -31,7 +31,7 @@ def settle(proposal: Proposal, result: Preflight) -> None:
     result.held = held_with(
         at_fault,
         proposal.selection.objects,
-        {key: (*needs[key], *result.waits_for.get(key, ())) for key in proposal.selection.keys},
+        {key: (*needs[key], *result.waits_for.get(key, ())) for key in proposal.selection.owners},
         leaving,
         {live.key for live in result.snapshot},
     )

@@ -1,0 +1,43 @@
+"""Creates the gates: resources that let many objects wait for many others, with few links."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+import pulumi
+
+from tenantry.objects.model import Key
+from tenantry.objects.order import is_gate
+
+
+class Gates:
+    """Creates each gate as soon as the last object that it waits for has a resource.
+
+    :param needs: What the gates wait for, among other entries.
+    :param existing: The objects that have a resource already, from another component.
+    """
+
+    def __init__(
+        self, prefix: str, needs: Mapping[Key, Sequence[Key]], existing: Collection[Key] = ()
+    ) -> None:
+        self.resources: dict[Key, pulumi.Resource] = {}
+        self._prefix, self._needs = prefix, needs
+        self._awaited = {
+            gate: {key for key in needs[gate] if key not in existing}
+            for gate in filter(is_gate, needs)
+        }
+        self._gates_after: dict[Key, list[Key]] = defaultdict(list)
+        for gate, keys in self._awaited.items():
+            for key in keys:
+                self._gates_after[key].append(gate)
+
+    def follow(
+        self, key: Key, parent: pulumi.Resource | None, objects: Mapping[Key, pulumi.Resource]
+    ) -> None:
+        """Notes that an object is now among `objects`. A gate that waited for it gets `parent`."""
+        for gate in self._gates_after.get(key, ()):
+            self._awaited[gate].remove(key)
+            if not self._awaited[gate]:
+                awaited = [objects[each] for each in self._needs[gate]]
+                options = pulumi.ResourceOptions(parent=parent, depends_on=awaited, protect=False)
+                # A component would not do, as Pulumi reads a link to one as links to its children.
+                self.resources[gate] = pulumi.Stash(self._prefix + gate.name, options, "")
