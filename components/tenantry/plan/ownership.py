@@ -22,6 +22,7 @@ from tenantry.plan.managers import is_by_hand, writers
 from tenantry.plan.runtime import CA_BUNDLES, is_filled_by_others, with_runtime_fields
 from tenantry.spec.freeform import leaves
 from tenantry.spec.hosting import KUBEADM, Hosting
+from tenantry.spec.names import POD_SECURITY
 from tenantry.spec.quantity import amount
 
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
@@ -29,11 +30,10 @@ REPLICAS = ("spec", "replicas")
 _CLAIM_SIZE = ("spec", "resources", "requests", "storage")
 _SENT_AS_LIVE = (REPLICAS, _CLAIM_SIZE)
 _ASKS_FOR_A_BUNDLE = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
-_POD_SECURITY = "pod-security.kubernetes.io/"
 # Labels and annotations in these domains decide what a tenant may do, whoever writes them.
 _GOVERNED = (
     "tenantry/",
-    _POD_SECURITY,
+    POD_SECURITY,
     "rbac.authorization.k8s.io/",
     "scheduler.alpha.kubernetes.io/",
     "resource.kubernetes.io/",
@@ -156,7 +156,7 @@ def _is_the_namespaces_own(obj: KubeObject, live: KubeObject, field: str, name: 
         return False
     was_there = before_adoption(live, field).get(name) == dig(live.body, "metadata", field, name)
     if is_audited(obj):
-        return was_there or name.startswith(_POD_SECURITY)
+        return was_there or name.startswith(POD_SECURITY)
     return was_there and not name.startswith(_GOVERNED)
 
 

@@ -6,6 +6,8 @@ Other modules read its columns, and name no distribution.
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from tenantry.spec.names import POD_SECURITY
+
 DistributionName = Literal["eks", "eks-auto", "gke", "gke-autopilot", "aks", "openshift"]
 PluginName = Literal["calico", "cilium", "dataplane-v2", "other"]
 
@@ -100,7 +102,6 @@ class NetworkPlugin(NamedTuple):
 _NODE_LOCAL_DNS = "169.254.20.10/32"
 _CLOUD_DNS = "169.254.169.254/32"
 _AKS_LOCAL_DNS = ("169.254.10.10/32", "169.254.10.11/32")
-_POD_SECURITY = "pod-security.kubernetes.io"
 _READ = "get list watch"
 
 _GKE = Distribution(
@@ -135,10 +136,10 @@ DISTRIBUTIONS: Mapping[DistributionName, Distribution] = {
                 "namespaces",
                 annotations=("security.openshift.io/MinimallySufficientPodSecurityStandard",),
                 labels={
-                    f"{_POD_SECURITY}/{mode}-version": "latest"
+                    f"{POD_SECURITY}{mode}-version": "latest"
                     for mode in ("enforce", "warn", "audit")
                 },
-                audit_labels=(f"{_POD_SECURITY}/enforce",),
+                audit_labels=(f"{POD_SECURITY}enforce",),
             ),
             Writer("openshift-infra/origin-namespace-controller", "namespaces", fields=("spec",)),
             Writer(

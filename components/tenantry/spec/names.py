@@ -10,7 +10,9 @@ DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL = re.compile(DNS_LABEL)
 _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_OUR_KEYS = ("tenantry/", "pod-security.kubernetes.io/", "pulumi.com/")
+POD_SECURITY = "pod-security.kubernetes.io/"
+"""What the keys of Pod Security's labels start with."""
+_OUR_KEYS = ("tenantry/", POD_SECURITY, "pulumi.com/")
 _MANAGED_KEYS = ("app.kubernetes.io/managed-by", "kubernetes.io/metadata.name")
 
 SHARED = "shared"

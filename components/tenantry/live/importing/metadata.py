@@ -6,10 +6,9 @@ from tenantry.live.importing.model import ImportNotes, Note, Settings
 from tenantry.objects.live import LiveObject
 from tenantry.objects.model import ENFORCE, MANAGED_BY
 from tenantry.passwords import is_password, without_passwords
-from tenantry.spec.names import is_own_key
+from tenantry.spec.names import POD_SECURITY, is_own_key
 from tenantry.spec.tenant import POD_SECURITY_LEVELS
 
-_POD_SECURITY = "pod-security.kubernetes.io/"
 # The keys in which controllers and deploy tools keep their own records. A deploy leaves them be.
 _CONTROLLERS = re.compile(
     r"""(?:.*\.)?(?:
@@ -74,7 +73,7 @@ def _may_be_secret(key: str, value: str) -> bool:
 def _pod_security(namespace: LiveObject, notes: ImportNotes) -> Settings:
     """Returns the level that is enforced, or else the one that the namespace is warned of."""
     subject, labels = str(namespace.key), namespace.labels
-    given = [labels.get(_POD_SECURITY + mode) for mode in ("warn", "audit")]
+    given = [labels.get(POD_SECURITY + mode) for mode in ("warn", "audit")]
     warned = [level for level in POD_SECURITY_LEVELS[:-1] if level in given]
     level = labels.get(ENFORCE) or (warned[-1] if warned else None)
     if level not in POD_SECURITY_LEVELS:
