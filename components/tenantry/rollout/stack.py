@@ -27,6 +27,7 @@ from tenantry.text import relayed
 _SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
 _HOLDING = {HOLD_VARIABLE: "true"}
 _WITH_OTHERS = {WITH_OTHERS_VARIABLE: "true"}
+_NO_RESOURCE = "urn:pulumi:none::none::tenantry:index:None::none"
 _SERVICE = ("https://", "http://")
 _GIVE_PASSPHRASE = (
     "export PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE with the one that the "
@@ -119,9 +120,9 @@ class PulumiStack:
             return not self._files or self._files.is_locked()
         if not self._backend_url.startswith(_SERVICE):
             # No command lists the locks of a bucket or a database. This one takes the lock, and
-            # then refuses, as the name is in use. So it changes nothing.
-            renamed = self._project.run("stack", "rename", self.name, self._flag)
-            return "already exists" not in renamed.stderr
+            # its preview then fails and names the target, which no stack has. So nothing is saved.
+            probe = self._project.run("refresh", "--yes", f"--target={_NO_RESOURCE}", self._flag)
+            return _NO_RESOURCE not in probe.stdout + probe.stderr
         listed = self._project.run("stack", "ls", "--json")
         stacks = json.loads(listed.stdout) if listed.returncode == 0 else ()
         named = [each for each in stacks if each["name"].rpartition("/")[2] == self.short_name]
