@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.clusters import eventually
+from tests.support.crashes import UP
 from tests.support.extents import assert_a_full_run_agrees, deploy
 from tests.support.growing import names
 from tests.support.living import LivingFleet, deployment
@@ -16,7 +18,7 @@ def apps(size):
 
 
 def gates(fleet):
-    return [each for each in fleet.project.state("dev") if "::gate-" in each["urn"]]
+    return [each for each in fleet.project.state("dev") if "/gate-" in each["urn"]]
 
 
 def links_of_workloads(fleet):
@@ -57,6 +59,23 @@ def test_a_workload_is_gone_before_its_account_goes(fleet):
     gone = events.index(("resOutputsEvent", "Deployment"))
     assert gone < events.index(("resourcePreEvent", "ServiceAccount")), events
     assert len(gates(fleet)) == 1
+
+
+def test_a_deploy_that_goes_on_after_an_error_keeps_the_gate_of_what_it_skips(fleet):
+    before = gates(fleet)
+    fleet.tenants["shop"]["manifests"] += [manifest("v1", "ServiceAccount", n) for n in "xy"]
+    # Each account alone passes the dry run, and the second one is refused.
+    room = {"hard": {"count/serviceaccounts": len(fleet.get("serviceaccounts", None, "shop")) + 1}}
+    quota = manifest("v1", "ResourceQuota", "theirs", spec=room)
+    fleet.cluster.kubectl("create", "--namespace=shop", "--filename=-", input=json.dumps(quota))
+    eventually(lambda: fleet.get("resourcequota", "theirs", "shop")["status"].get("used"))
+    failed = fleet.write().run(*UP["pulumi"], "--continue-on-error", check=False)
+    assert failed.returncode and "exceeded quota" in failed.output, failed.output
+    assert "integrity" not in failed.output and gates(fleet) == before
+    fleet.cluster.kubectl("delete", "--namespace=shop", "resourcequota/theirs")
+    assert deploy(fleet.project)["exit"] == 0
+    (gate,) = gates(fleet)
+    assert sum("ServiceAccount::" in urn for urn in gate["dependencies"]) == 53
 
 
 def test_a_namespace_that_leaves_with_no_mark_is_held_behind_a_gate(fleet):

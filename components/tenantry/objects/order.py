@@ -2,8 +2,8 @@
 
 import graphlib
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tenantry.errors import BadInput, Problem
@@ -42,15 +42,19 @@ def _stage(key: Key) -> int:
 class _Group:
     """Objects that many others all wait for. Each of those needs just one link, to this."""
 
+    label: str
+    """What the objects have in common. It names their gate, and stays as objects come and go."""
     keys: list[Key] = field(default_factory=list)
 
-    def gate(self) -> Key:
-        """Names a gate after its objects, so that it goes whenever one of them does.
 
-        Pulumi orders two deletions only through resources that it deletes too.
-        """
-        listed = "\n".join(sorted(key.path for key in self.keys))
-        return Key(*_GATE, "", f"gate-{hashlib.sha256(listed.encode()).hexdigest()[:16]}")
+class _Groups(dict[Hashable, _Group]):
+    """The groups of one sort, each made when it is first indexed."""
+
+    def __init__(self, sort: str) -> None:
+        self._sort = sort
+
+    def __missing__(self, shared: Hashable) -> _Group:
+        return self.setdefault(shared, _Group(f"{self._sort} {shared}"))
 
 
 def is_gate(key: Key) -> bool:
@@ -93,7 +97,11 @@ def in_apply_order(objects: Sequence[KubeObject]) -> tuple[list[KubeObject], Nee
 def _with_gates(needs: Mapping[Key, Sequence[Key | _Group]]) -> Needs:
     """Puts its objects in the place of each group, or a gate where that would take many links."""
     waiting = Counter(need for own in needs.values() for need in own if isinstance(need, _Group))
-    gates = {g: g.gate() for g, count in waiting.items() if min(count, len(g.keys)) > _MANY}
+    gates, seen = dict[_Group, Key](), Counter[str]()
+    for group in (each for each, count in waiting.items() if min(count, len(each.keys)) > _MANY):
+        seen[group.label] += 1
+        digest = hashlib.sha256(f"{group.label} {seen[group.label]}".encode()).hexdigest()
+        gates[group] = Key(*_GATE, "", f"gate-{digest[:16]}")
 
     def keys(need: Key | _Group) -> Sequence[Key]:
         if isinstance(need, _Group):
@@ -112,12 +120,12 @@ class _Dependencies:
     def __init__(self, objects: Sequence[KubeObject]) -> None:
         self.crd_of_kind: dict[Kind, Key] = {}
         self.definers: dict[Key, str] = {}
-        self.crds_of: dict[str, _Group] = defaultdict(_Group)
-        self.support: dict[_Owner, _Group] = defaultdict(_Group)
-        self.controllers: dict[_Owner, _Group] = defaultdict(_Group)
-        self.admission: dict[str, _Group] = defaultdict(_Group)
+        self.crds_of = _Groups("CRDs")
+        self.support = _Groups("support")
+        self.controllers = _Groups("controllers")
+        self.admission = _Groups("admission")
         """The bindings of the shared half's admission policies, by their operator or by ""."""
-        self.cluster_wide: dict[tuple[str, str], _Group] = defaultdict(_Group)
+        self.cluster_wide = _Groups("cluster-wide")
         for obj in objects:
             key, owner = obj.key, _owner(obj)
             if obj.home and is_custom(key) and not key.namespace:
@@ -134,9 +142,10 @@ class _Dependencies:
             elif _supports_pods(key) or is_twin(obj):
                 self.support[owner].keys.append(key)
         addon_of = {obj.key: obj.addon for obj in objects}
+        long = {obj.needs: obj.addon for obj in objects if obj.addon and len(obj.needs) > _MANY}
         self.long_needs = {
-            needs: _Group([key for key in needs if key in addon_of])
-            for needs in {obj.needs for obj in objects if obj.addon and len(obj.needs) > _MANY}
+            needs: _Group(f"before {addon}", [key for key in needs if key in addon_of])
+            for needs, addon in long.items()
         }
         """The long lists of earlier add-ons' objects, which several objects may share."""
         self.before_workloads = {obj.key for obj in objects if is_twin(obj)}

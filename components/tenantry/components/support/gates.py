@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha256
 
 import pulumi
 
@@ -12,12 +13,17 @@ from tenantry.objects.order import is_gate
 class Gates:
     """Creates each gate as soon as the last object that it waits for has a resource.
 
+    A gate is replaced when its objects change, since Pulumi orders two deletions only through
+    resources that it deletes too. It keeps its URN, or a deploy that goes on after an error would
+    delete a gate that skipped resources still wait for.
+
     :param needs: What the gates wait for, among other entries.
     :param existing: The objects that have a resource already, from another component.
+    :param prefix: Tells these gates from others of the same parent.
     """
 
     def __init__(
-        self, prefix: str, needs: Mapping[Key, Sequence[Key]], existing: Collection[Key] = ()
+        self, needs: Mapping[Key, Sequence[Key]], existing: Collection[Key] = (), prefix: str = ""
     ) -> None:
         self.resources: dict[Key, pulumi.Resource] = {}
         self._prefix, self._needs = prefix, needs
@@ -31,13 +37,19 @@ class Gates:
                 self._gates_after[key].append(gate)
 
     def follow(
-        self, key: Key, parent: pulumi.Resource | None, objects: Mapping[Key, pulumi.Resource]
+        self, key: Key, parent: pulumi.Resource, objects: Mapping[Key, pulumi.Resource]
     ) -> None:
         """Notes that an object is now among `objects`. A gate that waited for it gets `parent`."""
         for gate in self._gates_after.get(key, ()):
             self._awaited[gate].remove(key)
             if not self._awaited[gate]:
-                awaited = [objects[each] for each in self._needs[gate]]
-                options = pulumi.ResourceOptions(parent=parent, depends_on=awaited, protect=False)
-                # A component would not do, as Pulumi reads a link to one as links to its children.
-                self.resources[gate] = pulumi.Stash(self._prefix + gate.name, options, "")
+                self._create(gate, parent, [objects[each] for each in self._needs[gate]])
+
+    def _create(self, gate: Key, parent: pulumi.Resource, after: list[pulumi.Resource]) -> None:
+        name = f"{parent.pulumi_resource_name}/{self._prefix}{gate.name}"
+        options = pulumi.ResourceOptions(
+            parent=parent, depends_on=after, protect=False, replace_on_changes=["input"]
+        )
+        listed = "\n".join(sorted(key.path for key in self._needs[gate]))
+        # A component would not do, as Pulumi reads a link to one as links to its children.
+        self.resources[gate] = pulumi.Stash(name, options, sha256(listed.encode()).hexdigest())

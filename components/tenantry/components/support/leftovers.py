@@ -47,7 +47,7 @@ class Leftovers:
         declared = self._run.declared[self._root.prefix].resources
         objects, needs = in_apply_order([preflight.leaving[key] for key in keys])
         held: dict[Key, pulumi.Resource] = {}
-        gates = Gates(f"{self._root.prefix}{guard_name}/", needs)
+        gates = Gates(needs, prefix=f"{guard_name}/")
         awaited = ChainMap(held, gates.resources)
         for obj in objects:
             stored, home = preflight.stored[obj.key], declared.get(namespace_key(obj.key.namespace))

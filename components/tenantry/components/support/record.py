@@ -148,7 +148,8 @@ def declared_digests(checked: Checked) -> dict[str, str]:
             sorted(map(repr, preflight.ownership.ceded(obj))),
         ]
     for gate in sorted(filter(is_gate, selection.owners)):
-        facts[selection.owners[gate] or NO_TENANT].append(gate)
+        awaited = sorted(selection.rendering.needs[gate])
+        facts[selection.owners[gate] or NO_TENANT].append((gate, awaited))
     for copy in selection.copies:
         facts[copy.site.tenant].append(dict(copy.operator.outputs(copy.site)))
     return {name: digest_of(each) for name, each in facts.items()}

@@ -172,7 +172,7 @@ def targets_of(selection: Selection, tenants: Collection[str], root: str) -> Ite
             yield f"{namespace_type}${urns.CONTROLLER}::{controller}"
     for gate in filter(is_gate, selection.owners):
         if selection.owners[gate] in tenants:
-            yield f"{namespace_type}**${urns.STASH}::{gate.name}"
+            yield f"{namespace_type}**${urns.STASH}::*/{gate.name}"
     for obj in selection.objects:
         if obj.tenant in tenants:
             yield urns.urn_of(obj, obj.key.qualified_name, root)

@@ -28,7 +28,7 @@ class Schedule:
     def __init__(self, checked: Checked, objects: Sequence[KubeObject]) -> None:
         self._declared = this_run().declared[checked.urn_prefix]
         self._needs = self._declare(objects, checked.selection.rendering.needs)
-        self.gates = Gates(checked.urn_prefix, self._needs, self._declared.resources)
+        self.gates = Gates(self._needs, self._declared.resources)
         self._last_stages = last_stages(objects, self._needs, checked.waits)
         self._after_access: Collection[Key] = ()
         if checked.preflight:
