@@ -2,8 +2,10 @@
 
 from tests.support.crashes import UP
 
-# Pulumi takes the first two from the program at each run. The rest depend on the way there.
-_NOT_COMPARED = ("ignoreChanges", "resourceHooks", "aliases", "sourcePosition", "stackTrace")
+# Pulumi takes these options from the program at each run, and stores those of the last one.
+_GIVEN_ANEW = ("ignoreChanges", "replaceOnChanges", "resourceHooks")
+# The rest depend on the way there.
+_NOT_COMPARED = (*_GIVEN_ANEW, "aliases", "sourcePosition", "stackTrace")
 
 
 def deploy(project, *flags):
