@@ -7,6 +7,7 @@ The tests at the end deploy, and compare with a full run.
 import copy
 import json
 import shutil
+from base64 import b64encode
 from dataclasses import replace
 
 import pytest
@@ -16,9 +17,11 @@ from tenantry.errors import Problem
 from tenantry.fleet.reader import Fleet
 from tenantry.live import api_server
 from tenantry.live.preflight import images
+from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.pipeline import load_cluster
 from tenantry.rollout import conditions, extent
 from tenantry.rollout.cluster import ClusterRollout, Pace
+from tenantry.rollout.decryption import read_decrypted
 from tenantry.rollout.runner import PulumiProject, find_project
 from tenantry.rollout.stack import PulumiStack, Setting
 from tenantry.rollout.survey import FleetCluster
@@ -103,6 +106,31 @@ def with_config(monkeypatch, **settings):
     config = PulumiStack.config
     changed = {f"tenantry:{key}": value for key, value in settings.items()}
     monkeypatch.setattr(PulumiStack, "config", lambda self: config(self) | changed)
+
+
+def test_the_state_is_decrypted_as_pulumi_does_it(fleet):
+    def plain(found):
+        is_secret = PULUMI_SIGNATURE in found and "plaintext" in found
+        return json.loads(found["plaintext"], object_hook=plain) if is_secret else found
+
+    shown = fleet.project.pulumi("stack", "export", "--show-secrets", "--stack=dev").stdout
+    expected = read_decrypted(json.dumps(json.loads(shown, object_hook=plain)), decrypt=None)
+    cluster = cluster_of(fleet)
+    found = cluster.stack().decrypted_deployment(1, cluster.configs.of("dev"))
+    assert found["resources"] == expected["resources"]
+    assert b64encode(b"s3cret").decode() in json.dumps(found)
+
+
+def test_a_state_that_the_configurations_key_does_not_fit_runs_in_full(fleet):
+    fleet.project.pulumi("stack", "init", "other", "--no-select")
+    configs = cluster_of(fleet).configs
+    path = configs.of("dev").path
+    own = path.read_text()
+    configs.of("other").path.replace(path)
+    try:
+        assert why_full(foreseen(fleet)) == "its state or its configuration cannot be read"
+    finally:
+        path.write_text(own)
 
 
 def test_what_controllers_and_tenants_write_is_nothing_to_do(fleet, decide):

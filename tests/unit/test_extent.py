@@ -20,10 +20,10 @@ from tenantry.objects.namespace import FOUNDATION
 from tenantry.objects.selection import scoped
 from tenantry.pipeline import from_spec
 from tenantry.rollout.conditions import conditions, why_unforeseeable
+from tenantry.rollout.decryption import read_decrypted
 from tenantry.rollout.extent import is_as_recorded, narrowed
 from tenantry.rollout.runner import PulumiProject
 from tenantry.rollout.stack import PulumiStack
-from tenantry.rollout.state import read_decrypted
 from tenantry.spec.cluster import ClusterSpec
 
 TEMPLATES = Path(record.__file__).parents[2] / "templates"
@@ -142,9 +142,10 @@ def test_a_deploy_that_lifts_a_protection_is_followed_by_a_full_one(kind, reason
 
 
 def test_data_with_the_keys_of_a_resource_is_read_as_it_is():
-    data = {"urn": "urn:pulumi:other", "custom": "true", "outputs": "text"}
+    data = {"urn": "urn:pulumi:other", "custom": "true", "outputs": "text", "ciphertext": "x"}
     resource = {"urn": ROOT, "custom": True, "outputs": {"data": data, "__inputs": {}}}
-    (read,) = read_decrypted(json.dumps({"deployment": {"resources": [resource]}}))["resources"]
+    exported = json.dumps({"deployment": {"resources": [resource]}})
+    (read,) = read_decrypted(exported, decrypt=None)["resources"]
     assert read["outputs"] == {"data": data}
 
 

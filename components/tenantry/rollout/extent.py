@@ -93,13 +93,14 @@ class Forecast:
         if reason := why_unforeseeable(project, cluster.folder, file):
             return Extent("full", reason)
         size = len(cluster.objects_of(self._target.given))
-        with ThreadPoolExecutor() as pool:
-            exported = None if cluster.in_full else pool.submit(stack.decrypted_deployment, size)
-            pool.submit(lambda: project.version)
+        with ThreadPoolExecutor(1) as pool:
+            # One after the other, so that the export, which takes longest, has a core to itself.
+            config = pool.submit(stack.config)
+            pool.submit(lambda: (project.version, code_digest()))
             try:
-                self._config = stack.config()
-                deployment = exported.result() if exported else None
-            except TenantryError:  # The run itself says what is wrong.
+                deployment = None if cluster.in_full else stack.decrypted_deployment(size, file)
+                self._config = config.result()
+            except (TenantryError, OSError):  # The run itself says what is wrong.
                 return Extent("full", "its state or its configuration cannot be read")
         if reason := why_not_alone(self._config):
             return Extent("full", reason)

@@ -3,14 +3,16 @@
 import json
 import re
 import shlex
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenantry.components.support.recorder import REQUEST_VARIABLE, RunRequest
 from tenantry.errors import Refusal
+from tenantry.fleet.stack_configs import StackConfig
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.model import Body, Key
 from tenantry.objects.selection import WITH_OTHERS_VARIABLE
@@ -18,10 +20,11 @@ from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.plan.holds import HOLD_VARIABLE
 from tenantry.plan.model import ClusterPlan
 from tenantry.rollout.damage import BackendFiles, DamagedState
+from tenantry.rollout.decryption import read_decrypted
 from tenantry.rollout.events import Tally
 from tenantry.rollout.preview import read_preview
 from tenantry.rollout.runner import PulumiProject, project_name
-from tenantry.rollout.state import State, is_resource, read_decrypted, read_state
+from tenantry.rollout.state import State, is_resource, read_state
 from tenantry.text import relayed
 
 _SKIP_CHECKPOINTS = "PULUMI_SKIP_CHECKPOINTS"
@@ -78,9 +81,19 @@ class PulumiStack:
             self.require_whole_state()
         return state
 
-    def decrypted_deployment(self, objects: int) -> Body:
+    def decrypted_deployment(self, objects: int, file: StackConfig) -> Body:
         """Reads a state of about this many objects as its program would see it, secrets and all."""
-        return read_decrypted(self._output("stack", "export", "--show-secrets", objects=objects))
+        exported = self._output("stack", "export", objects=objects)
+        return read_decrypted(exported, partial(self._decrypt, file))
+
+    def _decrypt(self, file: StackConfig, ciphertexts: Sequence[str]) -> list[str]:
+        """Decrypts values of the state with the key that the stack's configuration `file` names."""
+        config = {f"state:{n}": {"secure": each} for n, each in enumerate(ciphertexts)}
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "Pulumi.state.json")
+            path.write_text(json.dumps({**file.encryption, "config": config}), encoding="utf-8")
+            listed = self._listed_config(path)
+        return [listed[key]["value"] for key in config]
 
     def deployed_secrets(self) -> dict[Key, Body]:
         """The Secrets in the state, as they were applied and with their values decrypted."""
@@ -105,9 +118,14 @@ class PulumiStack:
         own = (each for each in self.config().items() if each[0].startswith(prefix))
         return {key.removeprefix(prefix): setting.value for key, setting in own}
 
+    def _listed_config(self, file: Path | None = None) -> Body:
+        """Decrypts the stack's configuration, or a file in its place, as Pulumi lists it."""
+        listed = self._output("config", "--show-secrets", "--json", *_config_flag(file))
+        return dict(json.loads(listed))
+
     def config(self) -> dict[str, Setting]:
         """Decrypts the stack's whole configuration."""
-        listed = json.loads(self._output("config", "--show-secrets", "--json"))
+        listed = self._listed_config()
         return {
             key: Setting(entry["value"], bool(entry.get("secret")))
             for key, entry in listed.items()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tenantry.components.support import urns
 from tenantry.components.support.platform import TEAM
@@ -11,7 +11,6 @@ from tenantry.kube.identity import STASH
 from tenantry.objects.kinds import dig
 from tenantry.objects.live import Revision, revision_of
 from tenantry.objects.model import STACK, Body, Key, KubeObject, key_of
-from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.spec.secret import Secret
 
 _UNUSED_CONTENT = ("spec", "dependencies", "fieldsV1", "__inputs", "stackTrace")
@@ -56,26 +55,6 @@ def read_state(exported: str, with_content: bool = False) -> State:
         return Secret() if "ciphertext" in found else found
 
     return state_of(json.loads(exported, object_hook=slimmed).get("deployment") or {})
-
-
-def read_decrypted(exported: str) -> Body:
-    """Parses the deployment of an export with `--show-secrets`, with the secrets' plain values.
-
-    It keeps what the engine gives a program of its state, and what `state_of` needs.
-    """
-
-    def plain(found: Body) -> Any:
-        if PULUMI_SIGNATURE in found and "plaintext" in found:
-            return json.loads(found["plaintext"], object_hook=plain)
-        if is_resource(found):
-            inputs, outputs = found.get("inputs") or {}, found.get("outputs") or {}
-            found["inputs"] = {
-                k: inputs[k] for k in ("apiVersion", "kind", "metadata") if k in inputs
-            }
-            found["outputs"] = {k: v for k, v in outputs.items() if not k.startswith("__")}
-        return found
-
-    return dict(json.loads(exported, object_hook=plain).get("deployment") or {})
 
 
 def is_resource(found: Body) -> bool:
