@@ -38,6 +38,7 @@ def deploy(bench: Bench) -> Sequence[Figure]:
                 ("one quota changed", partial(rig.run_after_a_change, deploys=False)),
             )
         ]
+        check = bench.series(f"tenantry check, {size}", partial(rig.run, ("tenantry", "check")))
         floor = _pulumi_alone(bench, rig, size)
     compared = zip(_CASES, ours, theirs, (3, 0.4, 0.8), strict=True)
     return [
@@ -46,6 +47,10 @@ def deploy(bench: Bench) -> Sequence[Figure]:
             for case, seconds, kubectl, most in compared
         ),
         Figure("Pulumi alone, with an empty program / kubectl apply", floor / theirs[-1]),
+        Figure(
+            "the same, and one tenantry check / kubectl apply",
+            (floor + median_seconds(check)) / theirs[-1],
+        ),
         *(
             Figure(f"tenantry preview / kubectl diff, {case}", median_seconds(runs) / diff.seconds)
             for case, runs in zip(_CASES[1:], previews, strict=True)
@@ -107,14 +112,14 @@ def _first_idle_and_changed(
 
 
 def _pulumi_alone(bench: Bench, rig: Rig, size: str) -> float:
-    """Times the two Pulumi commands of a narrowed run, with nothing of tenantry in them.
+    """Times the two large Pulumi commands of a narrowed run, with nothing of tenantry in them.
 
     The program is empty and no resource is a target. No narrowed run can take less.
     """
     (rig.project / "__main__.py").write_text("", encoding="utf-8")
     tuned = replace(rig, env=rig.env | {"GOGC": "300", "PULUMI_SKIP_CHECKPOINTS": "true"})
     commands = {
-        "pulumi stack export --show-secrets": ("pulumi", "stack", "export", "--show-secrets"),
+        "pulumi stack export": ("pulumi", "stack", "export"),
         "pulumi up of an empty program": (*PULUMI_UP, "--json", "--target=**::nothing"),
     }
     return sum(
