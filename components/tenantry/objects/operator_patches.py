@@ -14,7 +14,6 @@ from tenantry.lookups import built_once
 from tenantry.objects.allowances import SOLVER_LABEL
 from tenantry.objects.closed_pods import closed_ports
 from tenantry.objects.custom import CustomSchemas
-from tenantry.objects.dependents import Dependents
 from tenantry.objects.fixed_settings import changed_settings
 from tenantry.objects.kinds import dig
 from tenantry.objects.manifests import cleaned
@@ -23,6 +22,7 @@ from tenantry.objects.operator import Site
 from tenantry.objects.patches import Misses, matches, merged_object, schema_for
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_security import refused_pods
+from tenantry.objects.referrers import Referrers
 from tenantry.objects.strategic_merge import MergeResult, StrategicMerge
 from tenantry.spec.addon import Target
 from tenantry.spec.base import under
@@ -71,7 +71,7 @@ def patched_once(
     labels: Sequence[str],
     site: Site,
     matched: Iterable[KubeObject],
-    dependents: Dependents,
+    referrers: Referrers,
     remarks: Remarks,
 ) -> Iterator[KubeObject | None]:
     """Yields what some patches for one target make of each `matched` object, or None if it goes.
@@ -85,7 +85,7 @@ def patched_once(
             remarks.problems.append(Problem(f"{obj.key} {why}", (*at, "target")))
             yield obj
         elif patch.remove:
-            if user := _needed_by(obj, patch.target, dependents, operator, site):
+            if user := _needed_by(obj, patch.target, referrers, operator, site):
                 message = (
                     f"{obj.key} cannot be removed, as {user} needs it; narrow or drop the patch"
                 )
@@ -122,14 +122,14 @@ def _is_turned_off(target: Target, operator: PodOperator, misses: Misses) -> boo
 
 
 def _needed_by(
-    obj: KubeObject, target: Target, dependents: Dependents, operator: PodOperator, site: Site
+    obj: KubeObject, target: Target, referrers: Referrers, operator: PodOperator, site: Site
 ) -> str | None:
     """Names what would not work without an object, or would no longer be confined.
 
     What the same `target` removes does not count.
     """
     key = obj.key
-    for other in dependents.of(obj):
+    for other in referrers.of(obj):
         if not matches(target, other):
             return str(other.key)
     if key.kind == "ServiceAccount" and key.name in (operator.annotated_accounts(site) or ()):

@@ -11,7 +11,6 @@ from tenantry.errors import Problem, SpecPath
 from tenantry.objects.allowances import CONTAINER_LISTS
 from tenantry.objects.breaches import breaches
 from tenantry.objects.container_limits import container_limits
-from tenantry.objects.dependents import Dependents
 from tenantry.objects.fixed_settings import holds_namespace
 from tenantry.objects.kinds import is_workload, pod_template, with_pod_template
 from tenantry.objects.lenient import maps
@@ -22,6 +21,7 @@ from tenantry.objects.operator_patches import Remarks, patched_once, unmatched
 from tenantry.objects.patches import Misses, Patchable, apply_in_runs
 from tenantry.objects.pod_operator import PodOperator
 from tenantry.objects.pod_resources import pods_by_namespace, refusals
+from tenantry.objects.referrers import Referrers
 from tenantry.spec.openapi import canonical_json
 from tenantry.spec.pod_settings import SIDES, PartResources
 from tenantry.spec.quantity import amount
@@ -78,10 +78,10 @@ class _Tuner:
         if not operator.patches:
             return result
         patchable = Patchable(result)
-        apply_in_runs(operator.patches, partial(self._patch, patchable, Dependents(result)))
+        apply_in_runs(operator.patches, partial(self._patch, patchable, Referrers(result)))
         return list(patchable.objects.values())
 
-    def _patch(self, patchable: Patchable, dependents: Dependents, labels: Sequence[str]) -> bool:
+    def _patch(self, patchable: Patchable, referrers: Referrers, labels: Sequence[str]) -> bool:
         """Patches the objects in place, as `apply_in_runs` asks."""
         operator, site, objects = self._operator, self._site, patchable.objects
         remarks, last = Remarks() if labels[1:] else self._remarks, labels[-1]
@@ -89,7 +89,7 @@ class _Tuner:
         if not found:
             self._misses = self._misses or Misses(objects.values(), operator.operator)
             remarks.unmatched[last] = unmatched(operator, last, site, self._misses)
-        results = patched_once(operator, labels, site, found.values(), dependents, remarks)
+        results = patched_once(operator, labels, site, found.values(), referrers, remarks)
         changed = {
             position: obj and self._after_patch(before, obj, last)
             for (position, before), obj in zip(found.items(), results, strict=True)
@@ -102,7 +102,7 @@ class _Tuner:
         if labels[1:] and (is_to_blame or remarks != Remarks()):
             return False
         for position, obj in changed.items():
-            dependents.put(position, obj)
+            referrers.put(position, obj)
             if obj:
                 patchable.put(position, obj)
             else:

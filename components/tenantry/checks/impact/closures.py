@@ -34,7 +34,7 @@ _EXAMPLES = {
 }
 
 
-class _Allowed:
+class _Restriction:
     """What a namespace's policies with one selector of pods allow in one direction.
 
     All the pods that it selects share it, so that each question about its rules is answered once.
@@ -60,7 +60,7 @@ class _Allowed:
         return self._ports[key]
 
 
-_Restrictions = tuple[_Allowed, ...]
+_Restrictions = tuple[_Restriction, ...]
 """All that a pod is allowed in one direction. It is empty if no policy restricts the pod."""
 
 
@@ -81,7 +81,7 @@ class Closures:
         self._api_servers = api_servers
         self._bound_accounts = _bound_accounts(transition.after)
         self._allowed = cache(
-            lambda traffic, namespace, direction, pods: _Allowed(
+            lambda traffic, namespace, direction, pods: _Restriction(
                 pods, direction, traffic.rules_of(namespace, direction, pods)
             )
         )
@@ -167,7 +167,7 @@ class Closures:
                     found.add(policy)
         return found
 
-    def _rules_that_go(self, old: _Allowed, new: _Restrictions) -> dict[Key, list[PeerRule]]:
+    def _rules_that_go(self, old: _Restriction, new: _Restrictions) -> dict[Key, list[PeerRule]]:
         """Returns, by their policy, the old rules of which the new ones do not allow all."""
         lost: dict[Key, list[PeerRule]] = defaultdict(list)
         for rule in old.rules:

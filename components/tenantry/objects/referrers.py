@@ -13,7 +13,7 @@ _Link = tuple[str, ...]
 """How one object may depend on another: by its key, an account's name, or a label of its pods."""
 
 
-class Dependents:
+class Referrers:
     """Objects that patches change and remove, kept by what each of them needs."""
 
     def __init__(self, objects: Iterable[KubeObject]) -> None:
