@@ -8,6 +8,7 @@ import pytest
 
 from tenantry.live.drift.blame import blamed
 from tenantry.live.drift.fields import field_drifts
+from tenantry.objects import order
 from tenantry.plan.ownership import overridden
 from tests.support import in_use
 from tests.support.growing import SHAPES, crd, named, names, shop
@@ -19,6 +20,8 @@ from tests.support.steps import superlinear
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_line_runs_more_often_than_the_input_grows(shape, tmp_path, monkeypatch, capsys):
     files, words, code, says, small = SHAPES[shape]
+    # So that these small inputs get the gates that large ones do.
+    monkeypatch.setattr(order, "_MANY", 3)
 
     def prepare(size):
         (folder := tmp_path / str(size)).mkdir()
