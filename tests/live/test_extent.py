@@ -114,23 +114,17 @@ def test_the_state_is_decrypted_as_pulumi_does_it(fleet):
         return json.loads(found["plaintext"], object_hook=plain) if is_secret else found
 
     shown = fleet.project.pulumi("stack", "export", "--show-secrets", "--stack=dev").stdout
-    expected = read_decrypted(json.dumps(json.loads(shown, object_hook=plain)), decrypt=None)
+    expected = read_decrypted(json.dumps(json.loads(shown, object_hook=plain)), None)
     cluster = cluster_of(fleet)
-    found = cluster.stack().decrypted_deployment(1, cluster.configs.of("dev"))
-    assert found["resources"] == expected["resources"]
-    assert b64encode(b"s3cret").decode() in json.dumps(found)
-
-
-def test_a_state_that_the_configurations_key_does_not_fit_runs_in_full(fleet):
-    fleet.project.pulumi("stack", "init", "other", "--no-select")
-    configs = cluster_of(fleet).configs
-    path = configs.of("dev").path
+    path = cluster.configs.of("dev").path
     own = path.read_text()
-    configs.of("other").path.replace(path)
+    path.write_text("config: {}")  # A file with no secret may be committed without its salt.
     try:
-        assert why_full(foreseen(fleet)) == "its state or its configuration cannot be read"
+        found = cluster.stack().decrypted_deployment(1)
     finally:
         path.write_text(own)
+    assert found["resources"] == expected["resources"]
+    assert b64encode(b"s3cret").decode() in json.dumps(found)
 
 
 def test_what_controllers_and_tenants_write_is_nothing_to_do(fleet, decide):

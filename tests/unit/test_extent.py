@@ -18,6 +18,7 @@ from tenantry.live.preflight.model import Preflight
 from tenantry.objects.model import MISSING, Key
 from tenantry.objects.namespace import FOUNDATION
 from tenantry.objects.selection import scoped
+from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.pipeline import from_spec
 from tenantry.rollout.conditions import conditions, why_unforeseeable
 from tenantry.rollout.decryption import read_decrypted
@@ -145,8 +146,40 @@ def test_data_with_the_keys_of_a_resource_is_read_as_it_is():
     data = {"urn": "urn:pulumi:other", "custom": "true", "outputs": "text", "ciphertext": "x"}
     resource = {"urn": ROOT, "custom": True, "outputs": {"data": data, "__inputs": {}}}
     exported = json.dumps({"deployment": {"resources": [resource]}})
-    (read,) = read_decrypted(exported, decrypt=None)["resources"]
+    (read,) = read_decrypted(exported, list_config=None)["resources"]
     assert read["outputs"] == {"data": data}
+
+
+@pytest.mark.parametrize(
+    ("kind", "state", "expected"),
+    [
+        ("passphrase", {"salt": "v1:a"}, {"encryptionsalt": "v1:a"}),
+        (
+            "cloud",
+            {"url": "awskms://key", "encryptedkey": "a2V5"},
+            {"secretsprovider": "awskms://key", "encryptedkey": "a2V5"},
+        ),
+        ("service", {"url": "https://pulumi.example", "owner": "acme"}, {}),
+    ],
+)
+def test_secrets_are_decrypted_with_the_states_own_key(kind, state, expected):
+    def secret(text):
+        return {PULUMI_SIGNATURE: "secret", "ciphertext": text}
+
+    def list_config(path):
+        """A stand-in for Pulumi, whose cipher is to write the text backwards."""
+        content = json.loads(path.read_text())
+        config = content.pop("config")
+        assert content == expected
+        return {name: {"value": each["secure"][::-1]} for name, each in config.items()}
+
+    outputs = {"list": [secret(json.dumps({"inner": secret('"text"')})[::-1])]}
+    deployment = {
+        "secrets_providers": {"type": kind, "state": state},
+        "resources": [{"urn": ROOT, "custom": True, "outputs": outputs}],
+    }
+    (read,) = read_decrypted(json.dumps({"deployment": deployment}), list_config)["resources"]
+    assert read["outputs"] == {"list": [{"inner": "text"}]}
 
 
 def at(seconds):

@@ -1,9 +1,8 @@
 """Reads tenantry's settings from the `Pulumi.<stack>.yaml` files of a project, with no Pulumi."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import yaml
@@ -14,7 +13,6 @@ from tenantry.spec.cluster import ClusterSpec
 from tenantry.spec.stacks import stacks_of
 
 _SUFFIXES = (".yaml", ".yml")
-_ENCRYPTION = ("secretsprovider", "encryptedkey", "encryptionsalt")
 
 
 class StackConfig(NamedTuple):
@@ -32,8 +30,6 @@ class StackConfig(NamedTuple):
     """Its `tenantry:stack`."""
     has_environment: bool = False
     """Whether it imports an ESC environment, which may set values and environment variables."""
-    encryption: Mapping[str, str] = MappingProxyType({})
-    """The keys by which Pulumi finds what encrypts the stack. None of them is secret."""
 
 
 class StackConfigs:
@@ -63,7 +59,6 @@ class StackConfigs:
             dig(content, "secretsprovider") or passphrase,
             text(content, "config", "tenantry:stack") or None,
             bool(dig(content, "environment")),
-            {key: value for key in _ENCRYPTION if (value := text(content, key))},
         )
 
     def unclaimed(self, spec: ClusterSpec, stack: str, scope: Iterable[str]) -> list[str]:

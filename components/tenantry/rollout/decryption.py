@@ -6,18 +6,25 @@ just the secrets.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from tenantry.objects.model import Body
 from tenantry.objects.vetting import PULUMI_SIGNATURE
 from tenantry.rollout.state import is_resource
 
+# What a state calls the parts of its key, and what a configuration file calls them.
+_KEY_FIELDS = {"salt": "encryptionsalt", "url": "secretsprovider", "encryptedkey": "encryptedkey"}
 
-def read_decrypted(exported: str, decrypt: Callable[[Sequence[str]], Sequence[str]]) -> Body:
-    """Parses the deployment of an export. `decrypt` is called once, if it has any ciphertext.
+
+def read_decrypted(exported: str, list_config: Callable[[Path], Body]) -> Body:
+    """Parses the deployment of an export.
 
     It keeps what the engine gives a program of its state, and what `state_of` needs.
+
+    :param list_config: Has Pulumi decrypt a configuration file. It is called once at most.
     """
     with_secrets: list[Body] = []
     has_secret = False
@@ -37,10 +44,22 @@ def read_decrypted(exported: str, decrypt: Callable[[Sequence[str]], Sequence[st
 
     deployment = dict(json.loads(exported, object_hook=slimmed).get("deployment") or {})
     if places := [*_places_of_secrets(with_secrets)]:
-        texts = decrypt([holder[key]["ciphertext"] for holder, key in places])
-        for (holder, key), text in zip(places, texts, strict=True):
-            holder[key] = _parsed(text)
+        by_name = {f"state:{number}": place for number, place in enumerate(places)}
+        config = {name: {"secure": at[key]["ciphertext"]} for name, (at, key) in by_name.items()}
+        content = {**_encryption(deployment.get("secrets_providers") or {}), "config": config}
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "Pulumi.state.json")
+            path.write_text(json.dumps(content), encoding="utf-8")
+            listed = list_config(path)
+        for name, (at, key) in by_name.items():
+            at[key] = _parsed(listed[name]["value"])
     return deployment
+
+
+def _encryption(provider: Body) -> Body:
+    """Names a state's key as a configuration file does. Pulumi Cloud needs no name for its own."""
+    state = {} if provider.get("type") == "service" else provider.get("state") or {}
+    return {name: state[field] for field, name in _KEY_FIELDS.items() if field in state}
 
 
 def _is_secret(value: object) -> bool:

@@ -98,7 +98,7 @@ class Forecast:
             config = pool.submit(stack.config)
             pool.submit(lambda: (project.version, code_digest()))
             try:
-                deployment = None if cluster.in_full else stack.decrypted_deployment(size, file)
+                deployment = None if cluster.in_full else stack.decrypted_deployment(size)
                 self._config = config.result()
             except (TenantryError, OSError):  # The run itself says what is wrong.
                 return Extent("full", "its state or its configuration cannot be read")

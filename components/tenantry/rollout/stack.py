@@ -3,16 +3,14 @@
 import json
 import re
 import shlex
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenantry.components.support.recorder import REQUEST_VARIABLE, RunRequest
 from tenantry.errors import Refusal
-from tenantry.fleet.stack_configs import StackConfig
 from tenantry.objects.cluster import Rendering
 from tenantry.objects.model import Body, Key
 from tenantry.objects.selection import WITH_OTHERS_VARIABLE
@@ -81,19 +79,10 @@ class PulumiStack:
             self.require_whole_state()
         return state
 
-    def decrypted_deployment(self, objects: int, file: StackConfig) -> Body:
+    def decrypted_deployment(self, objects: int) -> Body:
         """Reads a state of about this many objects as its program would see it, secrets and all."""
         exported = self._output("stack", "export", objects=objects)
-        return read_decrypted(exported, partial(self._decrypt, file))
-
-    def _decrypt(self, file: StackConfig, ciphertexts: Sequence[str]) -> list[str]:
-        """Decrypts values of the state with the key that the stack's configuration `file` names."""
-        config = {f"state:{n}": {"secure": each} for n, each in enumerate(ciphertexts)}
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "Pulumi.state.json")
-            path.write_text(json.dumps({**file.encryption, "config": config}), encoding="utf-8")
-            listed = self._listed_config(path)
-        return [listed[key]["value"] for key in config]
+        return read_decrypted(exported, self._listed_config)
 
     def deployed_secrets(self) -> dict[Key, Body]:
         """The Secrets in the state, as they were applied and with their values decrypted."""

@@ -14,8 +14,8 @@ class Gates:
     """Creates each gate as soon as the last object that it waits for has a resource.
 
     A gate is replaced when its objects change, since Pulumi orders two deletions only through
-    resources that it deletes too. It keeps its URN, or a deploy that goes on after an error would
-    delete a gate that skipped resources still wait for.
+    resources that it deletes too. It keeps its URN, so that adding an object deletes nothing: a
+    deploy that goes on after an error deletes even what skipped resources still wait for.
 
     :param needs: What the gates wait for, among other entries.
     :param existing: The objects that have a resource already, from another component.
