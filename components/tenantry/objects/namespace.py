@@ -17,6 +17,7 @@ from tenantry.objects.network import DEFAULT_DENY, namespace_policies
 from tenantry.spec.access import Members
 from tenantry.spec.base import without_nulls
 from tenantry.spec.hosting import Hosting
+from tenantry.spec.names import POD_SECURITY
 from tenantry.spec.tenant import NamespaceSpec
 
 FOUNDATION = "tenantry"
@@ -58,8 +59,7 @@ def namespace_object(
 ) -> KubeObject:
     """Builds the Namespace. `labels` and `annotations` are those that its operators ask for."""
     ours: dict[str, str] = {
-        f"pod-security.kubernetes.io/{mode}": settings.pod_security
-        for mode in ("enforce", "warn", "audit")
+        POD_SECURITY + mode: settings.pod_security for mode in ("enforce", "warn", "audit")
     }
     if settings.enforcement == AUDIT:
         # Left out, and not set to `privileged`, so that a level that someone else set stays.

@@ -38,7 +38,8 @@ def read_decrypted(exported: str, list_config: Callable[[Path], Body]) -> Body:
                 k: inputs[k] for k in ("apiVersion", "kind", "metadata") if k in inputs
             }
             found["outputs"] = {k: v for k, v in outputs.items() if not k.startswith("__")}
-            with_secrets.extend([found] if has_secret else ())
+            if has_secret:
+                with_secrets.append(found)
             has_secret = False
         return found
 

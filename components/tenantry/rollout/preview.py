@@ -4,6 +4,7 @@ import json
 from collections.abc import Container, Iterator
 from typing import Any
 
+from tenantry.components.support import urns
 from tenantry.components.support.notes import is_note
 from tenantry.errors import SpecPath
 from tenantry.objects.catalog import Catalog
@@ -38,7 +39,7 @@ _ADDED_ON_THE_WAY = (STACK, *DEPLOY_NOTES)
 _BOOKKEEPING = (
     "pulumi:pulumi:",
     "pulumi:providers:",
-    "pulumi:index:Stash",
+    urns.STASH,
     "pulumi-python:dynamic/tenantry:",
     "tenantry:index:",
 )

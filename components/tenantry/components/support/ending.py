@@ -11,10 +11,10 @@ from functools import partial
 
 import pulumi
 
-from tenantry.components.support import messages, urns
+from tenantry.components.support import messages
 from tenantry.components.support.checks import Checked
 from tenantry.components.support.declared import this_run
-from tenantry.components.support.deletions import declare_deletions
+from tenantry.components.support.deletions import declare_deletions, last_listed
 from tenantry.components.support.engine import program_end
 from tenantry.components.support.fences import release_namespaces
 from tenantry.components.support.finalizing import finalize
@@ -103,8 +103,8 @@ class Ending:
             return []
         workloads = [obj for obj in checked.selection.objects if checked.waits.by_tenantry(obj)]
         name = self._root.name_for("tenantry-unready")
-        stored = this_run().state.find(urns.STASH, name)
-        earlier, edited = (stored or {}).get("input") or [], self._preflight.edited
+        stored = last_listed(name)
+        earlier, edited = stored or [], self._preflight.edited
         unready: dict[Key, LiveObject] = {}
         if not pulumi.runtime.is_dry_run():
             patience = {
@@ -117,7 +117,7 @@ class Ending:
                 pulumi.log.info(f"Waiting for the pods of {some(names)}")
             unready = await poll(self._read, watched, patience, _pods_pending)
             earlier = sorted(key.path for key in unready)
-        if stored or earlier:
+        if stored is not None or earlier:
             pulumi.Stash(name, input=earlier)
         lacks = ((key, why_unready(live.body)) for key, live in unready.items())
         return [visible(f"{key} is not ready: {lack.reason}") for key, lack in lacks if lack]

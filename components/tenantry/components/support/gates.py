@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from hashlib import sha256
 
 import pulumi
 
+from tenantry.components.support.record import digest_of
 from tenantry.objects.model import Key
 from tenantry.objects.order import is_gate
 
@@ -50,6 +50,5 @@ class Gates:
         options = pulumi.ResourceOptions(
             parent=parent, depends_on=after, protect=False, replace_on_changes=["input"]
         )
-        listed = "\n".join(sorted(key.path for key in self._needs[gate]))
         # A component would not do, as Pulumi reads a link to one as links to its children.
-        self.resources[gate] = pulumi.Stash(name, options, sha256(listed.encode()).hexdigest())
+        self.resources[gate] = pulumi.Stash(name, options, digest_of(sorted(self._needs[gate])))

@@ -13,6 +13,7 @@ from tenantry.objects.model import (
     ENFORCEMENT,
     MANAGED_BY,
     TENANT,
+    WARN,
     Body,
     KubeObject,
 )
@@ -22,9 +23,10 @@ from tenantry.plan.changes import Change, Changes
 from tenantry.plan.model import Action, Event
 from tenantry.plan.summary.objects import refusal_of
 from tenantry.plan.summary.sentences import Sentence, Told, Topic, listed
+from tenantry.spec.names import POD_SECURITY
 from tenantry.spec.tenant import LimitRange, NamespaceSpec
 
-_POD_SECURITY = tuple(f"pod-security.kubernetes.io/{mode}" for mode in ("enforce", "warn", "audit"))
+_POD_SECURITY_LABELS = tuple(POD_SECURITY + mode for mode in ("enforce", "warn", "audit"))
 _LIMITS = {annotation: f"limits.{name}" for name, annotation in allowances.ANNOTATIONS.items()}
 _MARKS = {
     "delete": "is marked `delete`: once removed from the files, it is deleted with its data",
@@ -106,13 +108,13 @@ def _labels(old: Body | None, new: Body) -> Iterator[Sentence]:
         yield Sentence(Topic.LIFECYCLE, _AUDIT[is_audit])
     before, after = (text_map(body, "metadata", "labels") for body in (old, new))
     # Under audit, the level that the files ask for is only warned of.
-    was, level = (labels.get(_POD_SECURITY[1], labels.get(ENFORCE)) for labels in (before, after))
+    was, level = (labels.get(WARN, labels.get(ENFORCE)) for labels in (before, after))
     if old and was != level:
         yield Sentence(Topic.SETTINGS, _goes("Pod Security", was, level))
     elif not old and level != "restricted":
         yield Sentence(Topic.SETTINGS, f"Pod Security: {level}")
     for key, one, other in _differences(before, after):
-        if key not in (MANAGED_BY, TENANT, ENFORCEMENT, *_POD_SECURITY):
+        if key not in (MANAGED_BY, TENANT, ENFORCEMENT, *_POD_SECURITY_LABELS):
             yield _entry("label", key, one, other, is_new=old is None)
 
 
