@@ -124,9 +124,9 @@ def _is_turned_off(target: Target, operator: PodOperator, misses: Misses) -> boo
 def _needed_by(
     obj: KubeObject, target: Target, referrers: Referrers, operator: PodOperator, site: Site
 ) -> str | None:
-    """Names what would not work without an object, or would no longer be confined.
+    """Returns the name of an object or operator that needs `obj`, so that no patch may remove it.
 
-    What the same `target` removes does not count.
+    Objects that `target` matches do not count, since the same patch removes them too.
     """
     key = obj.key
     for other in referrers.of(obj):

@@ -48,7 +48,7 @@ class _Group:
 
 
 class _Groups(dict[Hashable, _Group]):
-    """The groups of one sort, each made when it is first indexed."""
+    """A map of `_Group`s that adds a missing one, labelled with `sort` and its key."""
 
     def __init__(self, sort: str) -> None:
         self._sort = sort
@@ -58,7 +58,7 @@ class _Groups(dict[Hashable, _Group]):
 
 
 def is_gate(key: Key) -> bool:
-    """Whether a need is no object, and stands for all that it needs in turn."""
+    """Whether a key names a gate: a stand-in for a group of objects that many others wait for."""
     return key[:2] == _GATE
 
 
@@ -95,7 +95,7 @@ def in_apply_order(objects: Sequence[KubeObject]) -> tuple[list[KubeObject], Nee
 
 
 def _with_gates(needs: Mapping[Key, Sequence[Key | _Group]]) -> Needs:
-    """Puts its objects in the place of each group, or a gate where that would take many links."""
+    """Replaces each group by its objects, or by a gate if it is large and many wait for it."""
     waiting = Counter(need for own in needs.values() for need in own if isinstance(need, _Group))
     gates, seen = dict[_Group, Key](), Counter[str]()
     for group in (each for each, count in waiting.items() if min(count, len(each.keys)) > _MANY):

@@ -82,9 +82,11 @@ def patched(
 def _merge_run(
     patchable: Patchable, run: Sequence[Patch], schemas: CustomSchemas
 ) -> dict[int, StrategicMerge] | None:
-    """Merges some patches for one target into each of its objects, and returns each one's merge.
+    """Applies patches that share a target to each object that the target matches.
 
-    If there are several patches and anything to say of them, it changes nothing and returns None.
+    It returns each object's `StrategicMerge`, with its problems and warnings, by position. If there
+    are several patches and any problem or warning, it changes nothing and returns None, so that
+    the caller can find the patch at fault.
     """
     found, parts = patchable.matching(run[0].target), [patch.merge for patch in run]
     merges = {index: StrategicMerge() for index in found}
@@ -169,7 +171,7 @@ def blame_patches(
 def _histories(
     addon: AddonSpec, schemas: CustomSchemas
 ) -> list[tuple[KubeObject, list[str], MergeResult]]:
-    """Returns each manifest as written, the labels of its merges, and what they made of it."""
+    """Returns each manifest as written, the labels of the patches it got, and the result."""
     written = [KubeObject(in_namespace(each, addon.namespace, ())) for each in addon.manifests]
     merging = {label: patch for label, patch in addon.patches.items() if not patch.remove}
     patchable, applied = Patchable(written), [list[str]() for _ in written]

@@ -14,7 +14,7 @@ _Link = tuple[str, ...]
 
 
 class Referrers:
-    """Objects that patches change and remove, kept by what each of them needs."""
+    """An index of an operator's objects by what each refers to, which patches keep up to date."""
 
     def __init__(self, objects: Iterable[KubeObject]) -> None:
         self._objects: dict[int, KubeObject] = {}

@@ -83,7 +83,7 @@ class StrategicMerge:
         return copy
 
     def _own_list(self, old: list[Any], key: str) -> tuple[list[Any], _Positions]:
-        """Does the same for a list whose items are found by `key`, and says where each is."""
+        """Returns a copy of a list that may be changed, with its items' positions by `key`."""
         if id(old) in self._lists:
             return self._lists[id(old)]
         copy, positions = [item for item in old if item is not None], _Positions()

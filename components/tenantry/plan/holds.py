@@ -105,7 +105,7 @@ class _Holds:
             self._without_changes.add(group)
 
     def look_behind(self, gates: Mapping[Key, Collection[Key]]) -> None:
-        """Has each gate pass on what is held of the objects that it waits for."""
+        """Records for each gate which tenants have a held object among those that it waits for."""
         for gate, keys in gates.items():
             self._held_for[gate] = {each for key in keys for each in self._held_for.get(key, ())}
 

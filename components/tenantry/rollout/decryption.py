@@ -58,7 +58,10 @@ def read_decrypted(exported: str, list_config: Callable[[Path], Body]) -> Body:
 
 
 def _encryption(provider: Body) -> Body:
-    """Names a state's key as a configuration file does. Pulumi Cloud needs no name for its own."""
+    """Returns the settings that make a configuration file use a state's secrets provider.
+
+    There are none for Pulumi Cloud, which finds the key by the stack's name.
+    """
     state = {} if provider.get("type") == "service" else provider.get("state") or {}
     return {name: state[field] for field, name in _KEY_FIELDS.items() if field in state}
 
@@ -68,7 +71,7 @@ def _is_secret(value: object) -> bool:
 
 
 def _places_of_secrets(holder: Any) -> Iterator[tuple[Any, Any]]:
-    """Yields the map or list that holds each secret, with its key or index there."""
+    """Finds each encrypted value in nested JSON, and yields its container and key or index."""
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if _is_secret(value):
             yield holder, key

@@ -85,7 +85,7 @@ class Prediction(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    """A rule, behind what ranks it among those that allow a connection. A range comes last."""
+    """A rule with its sort key: address ranges come last, and otherwise the order is kept."""
 
     is_range: bool
     position: int
@@ -93,7 +93,7 @@ class _Placed(NamedTuple):
 
 
 class _RulesByPort:
-    """Some rules, kept so that those which have a port are quickly found."""
+    """An index of NetworkPolicy rules by the ports that they allow."""
 
     def __init__(self) -> None:
         self.all: list[_Placed] = []
@@ -108,7 +108,7 @@ class _RulesByPort:
 
 
 class _RulesByPeer:
-    """Some rules, kept so that the first whose peer has a pod is quickly found."""
+    """An index of NetworkPolicy rules by the pod labels or the addresses of their peers."""
 
     def __init__(self, rules: Sequence[_Placed]) -> None:
         self._ranges = [each for each in rules if each.is_range]

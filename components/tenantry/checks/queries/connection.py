@@ -87,14 +87,17 @@ class ConnectionOutcome:
 
 
 class _Way(NamedTuple):
-    """How some pods may get past one end: by a rule, or as no policy selects them."""
+    """One reason why the source's egress, or the target's ingress, may allow a connection.
+
+    It is a NetworkPolicy rule or, if `rule` is None, the fact that no policy selects `pods`.
+    """
 
     pods: Selector
     rule: PeerRule | None
     asked: Sequence[tuple[int, Requirement]]
     """What it asks of the labels that the question leaves open. 0 is the source, 1 the target."""
     is_sure: bool
-    """Whether pods that have those labels are sure to get past this end."""
+    """Whether this end's policies certainly allow pods whose labels meet `asked`."""
 
     @property
     def demands(self) -> dict[tuple[int, str], tuple[str, ...]]:
@@ -103,7 +106,7 @@ class _Way(NamedTuple):
 
 
 class _Ways:
-    """The ways past one end, kept so that those which fit one past the other are quickly found."""
+    """An index of one end's `_Way`s by the label values that they demand."""
 
     def __init__(self, ways: Sequence[_Way]) -> None:
         self._ways, demands = ways, [way.demands for way in ways]
@@ -187,7 +190,7 @@ class ConnectionQuestion:
                     yield self._attempt(sender, receiver, rules)
 
     def _distinct_ways(self, plain: Attempt, direction: str) -> list[_Way]:
-        """Returns the ways past one end, with only the first of those that make the same pods."""
+        """Returns one end's `_Way`s, less each that would try the same pods as an earlier one."""
         own, other = plain.own_and_other(direction)
         found: dict[object, _Way] = {}
         for pods, rule in self._ways(own, direction, self._rules_on_port(own, direction, other)):

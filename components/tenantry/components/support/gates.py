@@ -1,4 +1,8 @@
-"""Creates the gates: resources that let many objects wait for many others, with few links."""
+"""Creates gates: Pulumi resources that depend on a large group of objects and deploy nothing.
+
+An object that must follow the whole group depends on its gate, and not on each member. So the
+dependencies in the state grow with the sum of the two counts, and not with their product.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -39,7 +43,7 @@ class Gates:
     def follow(
         self, key: Key, parent: pulumi.Resource, objects: Mapping[Key, pulumi.Resource]
     ) -> None:
-        """Notes that an object is now among `objects`. A gate that waited for it gets `parent`."""
+        """Creates, under `parent`, each gate for which `key` was the last to lack a resource."""
         for gate in self._gates_after.get(key, ()):
             self._awaited[gate].remove(key)
             if not self._awaited[gate]:

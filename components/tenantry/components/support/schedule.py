@@ -79,7 +79,8 @@ class Schedule:
     ) -> dict[Key, list[Key]]:
         """Records the objects for later components, and returns each one's dependencies.
 
-        The gates that wait for these objects have entries too. Any other gives way to its objects.
+        A gate that waits for any of these objects has an entry too. A dependency on any other gate
+        becomes dependencies on that gate's objects.
         """
         known, crd_of_kind = self._declared.objects, self._declared.crd_of_kind
         known.update((obj.key, obj) for obj in objects)

@@ -78,7 +78,7 @@ class SettingsIndex:
                 self._places.append((holder, path))
 
     def at(self, path: SpecPath, namespace: str = "") -> list[tuple[Settings, SpecPath]]:
-        """Returns the path of each setting at, above or below `path`, after what holds it.
+        """Returns each setting at, above or below `path`, as the map that holds it and its path.
 
         They are those of one namespace, or else all of the tenant's.
         """
